@@ -1,0 +1,66 @@
+"""Names for the arrays that the project passes around, and operations alike for dense and sparse ones."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a two-dimensional float64 array, or a SciPy CSR array
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def dense(X: Matrix) -> Array:
+    """X as a NumPy array."""
+    return X.toarray() if sp.issparse(X) else X  # type: ignore[no-any-return, unused-ignore]
+
+
+def stored(X: Matrix) -> Array:
+    """The entries that X keeps in memory."""
+    return X.data if sp.issparse(X) else X  # type: ignore[no-any-return, unused-ignore]
+
+
+def squared_norms(X: Matrix) -> Array:
+    """|x_i|^2 for each row."""
+    if sp.issparse(X):
+        return np.asarray(with_entries(X, X.data**2) @ np.ones(X.shape[1]))
+    return np.asarray(np.einsum("ij,ij->i", X, X))
+
+
+def with_entries(X: Matrix, entries: Array) -> Matrix:
+    """A matrix with the pattern of the sparse X and other entries."""
+    return sp.csr_array((entries, X.indices, X.indptr), shape=X.shape)
+
+
+def shifted(X: Matrix, shift: Array | None) -> Matrix:
+    """The rows x_i - shift. A sparse X fills in only where the shift is not zero."""
+    if shift is None:
+        return X
+    if sp.issparse(X):
+        return X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(shift[None, :])
+    return X - shift
+
+
+def used_columns(X: Matrix) -> tuple[Matrix, Array]:
+    """X without the columns in which a sparse matrix stores nothing, and the positions of the others."""
+    if not sp.issparse(X):
+        return X, np.arange(X.shape[1])
+    used, indices = np.unique(X.indices, return_inverse=True)
+    if len(used) == 0:
+        return sp.csr_array((X.shape[0], 1)), np.zeros(1, dtype=int)
+    return sp.csr_array((X.data, indices, X.indptr), shape=(X.shape[0], len(used))), used
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """range(count) cut into slices of the given size."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def read_only(values: Array) -> Array:
+    """A view that cannot be written through; the array itself is left as it is."""
+    view = values.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,124 @@
+"""What every formulation is: a frozen statement of a problem, which can be built for cvxpy and shown."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from formulations.arrays import Array, Matrix
+from formulations.dataset import Dataset
+from formulations.kernels import Kernel, Linear
+from formulations.program import BUILDING, Program
+from formulations.standard_form import Candidate, StandardForm
+from formulations.statement import Statement
+
+
+@dataclass(frozen=True, repr=False)
+class Formulation(ABC):
+    """A problem on a data set, stated twice: as a textbook writes it, and in the standard form.
+
+    A subclass writes `state`, `standard_form`, `statement` and `counterpart`. The other methods translate
+    between the form and the user's terms, and suit any model with one row of the form for each sample.
+    """
+
+    data: Dataset
+
+    side: ClassVar[str] = "primal"
+    cone: ClassVar[str] = "quadratic"
+    """The kind of program that `state` writes: "quadratic" (or linear), or "second-order cone"."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def kernel(self) -> Kernel: ...
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "kernel":  # not a class attribute, which a subclass's field would take for its default
+            return Linear()
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, Dataset):
+            raise ValueError(f"data must be a Dataset, not {type(self.data).__name__}. Use Dataset(X, y).")
+
+    @abstractmethod
+    def state(self, X: Matrix) -> Program:
+        """The cvxpy problem on the rows X: those of positive weight, or a factor of their Gram matrix."""
+
+    @abstractmethod
+    def standard_form(self) -> StandardForm:
+        """The same problem as rows, targets and bounds."""
+
+    @abstractmethod
+    def statement(self) -> Statement:
+        """The problem for people to read."""
+
+    @abstractmethod
+    def counterpart(self) -> "Formulation":
+        """The dual of a primal, or the primal of a dual."""
+
+    def build(self) -> Program:
+        """A fresh cvxpy problem, with its named variables and constraints. Rows of weight 0 are left out."""
+        space = self.standard_form().space
+        X = space.X if space.explicit else space.factor()[0]
+        with BUILDING:
+            return self.state(X)
+
+    def replace(self, **changes: Any) -> Self:
+        """The same formulation with other parameters, such as `f.replace(C=10)`."""
+        return dataclasses.replace(self, **changes)
+
+    def latex(self) -> str:
+        """The problem as LaTeX, without math delimiters."""
+        return self.statement().latex()
+
+    @property
+    def s(self) -> Array:
+        """The weights of the rows that take part."""
+        weights = self.data.sample_weight
+        return weights if weights.all() else weights[self.data.kept]
+
+    def read(self, program: Program) -> Candidate:
+        """What a solver left in the program, in the order of the form's rows."""
+        if self.side == "dual":
+            return Candidate(alpha=program.value("alpha"))
+        return Candidate(program.multiplier("margin"), program.value("w"), program.value("b"))
+
+    def alpha_from_form(self, form: StandardForm, alpha: Array) -> Array:
+        """The form's multipliers as one for each of the user's rows."""
+        return form.per_sample(alpha)
+
+    def alpha_to_form(self, form: StandardForm, alpha: Array) -> Array:
+        """The inverse of `alpha_from_form`."""
+        return np.asarray(alpha[form.sample])
+
+    def model_from_form(self, b: Array) -> tuple[float, float]:
+        """The unit and intercept with which the decision value is w.x / unit + intercept."""
+        return 1.0, float(b[0]) if len(b) else 0.0
+
+    def model_to_form(self, form: StandardForm, given: Candidate) -> Candidate:
+        """The inverse of `model_from_form`: a user's w and b, either of which may be None, in the form."""
+        if given.b is None:
+            return given
+        if len(form.q) == 0 and given.b != 0:
+            raise ValueError(f"This problem has no intercept, so b must be 0 or left out, not {given.b:g}.")
+        w = form.combine(given.alpha) if given.w is None else given.w
+        return dataclasses.replace(given, b=given.b + form.shift_of_b(w))
+
+    @property
+    def labels(self) -> Array | None:
+        """What `predict` gives for a decision value up to 0 and above 0; None to give the value itself."""
+        return None
+
+    def __repr__(self) -> str:
+        names = [field.name for field in dataclasses.fields(self) if field.repr][1:]
+        parts = [repr(self.data), *(f"{name}={getattr(self, name)!r}" for name in names)]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __str__(self) -> str:
+        return f"{self!r}\n{self.statement().text()}"
+
+    def _repr_latex_(self) -> str:
+        return f"$$\n{self.latex()}\n$$"

@@ -1,0 +1,45 @@
+"""The hard-margin SVM."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from formulations.arrays import Matrix
+from formulations.classifier import MarginClassifier
+from formulations.formulation import Formulation
+from formulations.program import Program
+from formulations.statement import Statement
+
+
+@dataclass(frozen=True, repr=False)
+class HardMargin(MarginClassifier):
+    """The separator with the widest margin, 1 / |w|.
+
+        minimise    1/2 |w|^2
+        subject to  y_i (w.x_i + b) >= 1
+
+    It exists exactly when the convex hulls of the two classes do not meet.
+    """
+
+    C: ClassVar[float] = math.inf
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        w, b = cp.Variable(X.shape[1], name="w"), self._intercept_variable()
+        return Program.of(
+            cp.Minimize(cp.sum_squares(w) / 2),
+            margin=cp.multiply(self.y, X @ w + b) >= 1,
+        )
+
+    def statement(self) -> Statement:
+        return Statement("minimise", r"\tfrac12 \lVert w \rVert^2", {"margin": rf"y_i ({self._score()}) \ge 1"})
+
+    def dual(self, kernel: Any = None) -> Formulation:
+        """The Lagrangian dual, in which a kernel may replace the inner products."""
+        from formulations.lagrangian_dual import dual_of
+
+        return dual_of(self, kernel)
+
+    def counterpart(self) -> Formulation:
+        return self.dual()

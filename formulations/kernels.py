@@ -1,0 +1,389 @@
+"""Kernels: each is its parameters and one formula. Sums, products and positive multiples compose."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations import checks
+from formulations.arrays import Array, Matrix, dense, spans, used_columns
+from formulations.distances import FAR, Exponents
+
+MAX_EXPLICIT_FEATURES = 300
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The matrix K(A, B), a block at a time, and each row's relative rounding error in units of eps."""
+
+    at: Callable[[slice, slice], Array]
+    roughness: Array | float = 4.0
+
+
+class Kernel(ABC):
+    """A function K(x, z). Calling it on two matrices gives the value for every pair of their rows."""
+
+    nonnegative = False
+    """Whether no value is ever below 0."""
+
+    @property
+    def feature_roughness(self) -> float:
+        """The relative rounding error of `features`, in units of eps."""
+        return 0.0
+
+    def __call__(self, A: Any, B: Any = None) -> Array:
+        A = checks.matrix(A, allow_empty=True)
+        B = A if B is None else checks.matrix(B, allow_empty=True)
+        if A.shape[1] != B.shape[1]:
+            raise ValueError(f"The rows have different lengths: {A.shape[1]} and {B.shape[1]}.")
+        return self.blocks(A, B).at(slice(None), slice(None))
+
+    @abstractmethod
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        """K(A, B) for rows that are already validated."""
+
+    @abstractmethod
+    def latex(self) -> str:
+        """The formula for K(x, z)."""
+
+    @property
+    def psd(self) -> bool:
+        """Whether every Gram matrix is positive semidefinite, so that none needs testing."""
+        return False
+
+    @property
+    def universal(self) -> bool:
+        """Whether the kernel separates any labelling of distinct rows."""
+        return False
+
+    def features(self, X: Matrix) -> Matrix | None:
+        """Rows phi(x) with K(x, z) = phi(x) . phi(z), where there is a short such map."""
+        return None
+
+    def landmarks(self, X: Matrix, rows: Array) -> Matrix:
+        """What stands for these training rows as the second argument of the kernel."""
+        return X[rows]
+
+    def diagonal(self, X: Matrix, landmarks: Matrix) -> Array:
+        """K(x_i, x_i) for each row."""
+        at = self.blocks(X, landmarks).at
+        return np.concatenate([at(part, part).diagonal() for part in spans(X.shape[0], 64)])
+
+    def assume_psd(self) -> "Kernel":
+        """This kernel, on your word that it is positive semidefinite. Lower bounds then rest on that word."""
+        return self if self.psd else Vouched(self)
+
+    def __add__(self, other: Any) -> "Kernel":
+        return Sum(self, as_kernel(other))
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return Multiple(other, self) if isinstance(other, numbers.Number) else Product(self, as_kernel(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _dots(A: Matrix, B: Matrix, then: Callable[[Array], Array], roughness: float = 4.0) -> Blocks:
+    return Blocks(lambda rows, columns: then(dense(A[rows] @ B[columns].T)), roughness)
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """x . z"""
+
+    psd = True
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        return _dots(A, B, lambda dots: dots)
+
+    def features(self, X: Matrix) -> Matrix:
+        return X
+
+    def latex(self) -> str:
+        return r"x^\top z"
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """(gamma x . z + coef0)^degree"""
+
+    degree: int
+    gamma: float = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        if checks.positive("degree", self.degree) % 1:
+            raise ValueError(f"degree must be a whole number, not {self.degree!r}.")
+        object.__setattr__(self, "degree", int(self.degree))
+        object.__setattr__(self, "gamma", checks.positive("gamma", self.gamma))
+        object.__setattr__(self, "coef0", checks.real("coef0", self.coef0))
+
+    @property
+    def psd(self) -> bool:
+        return self.coef0 >= 0
+
+    @property
+    def feature_roughness(self) -> float:
+        return self.degree / 2 + 1.5
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        return _dots(A, B, lambda dots: _power(self.gamma * dots + self.coef0, self.degree), 4.0 * self.degree)
+
+    def features(self, X: Matrix) -> Array | None:
+        """One monomial for each term of the multinomial expansion."""
+        d = X.shape[1]
+        if not self.psd or self.degree > 20 or math.comb(d + self.degree, d) > MAX_EXPLICIT_FEATURES:
+            return None
+        columns = np.vstack([dense(X).T, np.ones(X.shape[0])])
+        monomials = []
+        for term in combinations_with_replacement(range(d + 1), self.degree):
+            powers = Counter(term)
+            ways = math.factorial(self.degree) // math.prod(map(math.factorial, powers.values()))
+            weight = ways * self.gamma ** (self.degree - powers[d]) * self.coef0 ** powers[d]
+            monomials.append(math.sqrt(weight) * columns[list(term)].prod(axis=0))
+        return np.column_stack(monomials)
+
+    def latex(self) -> str:
+        return rf"({latex_number(self.gamma)}\, x^\top z + {latex_number(self.coef0)})^{{{self.degree}}}"
+
+
+def _power(base: Array, degree: int) -> Array:
+    """By squaring, which is many times faster than the general power function."""
+    if degree == 1:
+        return base
+    half = _power(base * base, degree // 2)
+    return half * base if degree % 2 else half
+
+
+@dataclass(frozen=True)
+class _Radial(Kernel):
+    gamma: float
+    psd = True
+    universal = True
+    nonnegative = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", checks.positive("gamma", self.gamma))
+
+    def diagonal(self, X: Matrix, landmarks: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+
+@dataclass(frozen=True)
+class RBF(_Radial):
+    """exp(-gamma |x - z|^2)"""
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        exponents = Exponents(A, B, self.gamma)
+
+        def at(rows: slice, columns: slice) -> Array:
+            block = exponents(rows, columns)
+            return np.asarray(np.exp(block, out=block))
+
+        spread = 1 + math.sqrt(A.shape[1] if not sp.issparse(A) else A.nnz / max(A.shape[0], 1)) / 4
+        return Blocks(at, 1 + 2 * spread * np.where(exponents.reach > FAR, 2.0, exponents.reach))
+
+    def latex(self) -> str:
+        return rf"\exp(-{latex_number(self.gamma)}\, \lVert x - z \rVert^2)"
+
+
+@dataclass(frozen=True)
+class Laplacian(_Radial):
+    """exp(-gamma |x - z|_1)"""
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        from scipy.spatial.distance import cdist
+
+        def at(rows: slice, columns: slice) -> Array:
+            left, right = A[rows], B[columns]
+            if sp.issparse(left) and sp.issparse(right):
+                both = used_columns(sp.vstack([left, right], format="csr"))[0]
+                left, right = both[: left.shape[0]], both[left.shape[0] :]
+            return np.asarray(np.exp(-self.gamma * cdist(dense(left), dense(right), "cityblock")))
+
+        return Blocks(at)
+
+    def latex(self) -> str:
+        return rf"\exp(-{latex_number(self.gamma)}\, \lVert x - z \rVert_1)"
+
+
+@dataclass(frozen=True)
+class Sigmoid(Kernel):
+    """tanh(gamma x . z + coef0), which is positive semidefinite on some data only."""
+
+    gamma: float
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", checks.positive("gamma", self.gamma))
+        object.__setattr__(self, "coef0", checks.real("coef0", self.coef0))
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        return _dots(A, B, lambda dots: np.tanh(self.gamma * dots + self.coef0))
+
+    def latex(self) -> str:
+        return rf"\tanh({latex_number(self.gamma)}\, x^\top z + {latex_number(self.coef0)})"
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """X is the Gram matrix itself. To predict, give each new row's kernel values with the training rows."""
+
+    def landmarks(self, X: Matrix, rows: Array) -> Matrix:
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel needs a square Gram matrix as X, not shape {X.shape}.")
+        return rows[:, None]
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        return Blocks(lambda rows, columns: dense(A[rows][:, B[columns, 0]]), 0.0)
+
+    def __call__(self, A: Any, B: Any = None) -> Array:
+        return dense(checks.matrix(A))
+
+    def latex(self) -> str:
+        return r"\text{given}"
+
+
+@dataclass(frozen=True)
+class Function(Kernel):
+    """A user's function k(A, B), which returns the value for every pair of rows."""
+
+    function: Callable[[Matrix, Matrix], Any]
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        def at(rows: slice, columns: slice) -> Array:
+            left, right = A[rows], B[columns]
+            block = checks.floats("The kernel's result", dense(self.function(left, right)))
+            if block.shape != (shape := (left.shape[0], right.shape[0])):
+                raise ValueError(
+                    f"A kernel k(A, B) must return a value for each pair of rows, here shape {shape}, "
+                    f"but it returned shape {block.shape}."
+                )
+            return block
+
+        return Blocks(at, 8.0)
+
+    def latex(self) -> str:
+        return "k(x, z)"
+
+
+@dataclass(frozen=True)
+class Vouched(Kernel):
+    """A kernel that the user says is positive semidefinite."""
+
+    kernel: Kernel
+    psd = True
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        return self.kernel.blocks(A, B)
+
+    def landmarks(self, X: Matrix, rows: Array) -> Matrix:
+        return self.kernel.landmarks(X, rows)
+
+    def latex(self) -> str:
+        return self.kernel.latex()
+
+
+@dataclass(frozen=True)
+class Multiple(Kernel):
+    """factor K(x, z)"""
+
+    factor: Any
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "factor", checks.positive("A kernel's multiplier", self.factor))
+
+    @property
+    def psd(self) -> bool:
+        return self.kernel.psd
+
+    @property
+    def universal(self) -> bool:
+        return self.kernel.universal
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        inner = self.kernel.blocks(A, B)
+        return Blocks(lambda rows, columns: self.factor * inner.at(rows, columns), inner.roughness + 1)
+
+    def landmarks(self, X: Matrix, rows: Array) -> Matrix:
+        return self.kernel.landmarks(X, rows)
+
+    def latex(self) -> str:
+        return rf"{latex_number(self.factor)} \left({self.kernel.latex()}\right)"
+
+
+@dataclass(frozen=True)
+class _Pair(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def __post_init__(self) -> None:
+        if is_precomputed(self.left) or is_precomputed(self.right):
+            raise ValueError("Precomputed() cannot be combined with a kernel. Combine the matrices instead.")
+
+    @property
+    def psd(self) -> bool:
+        return self.left.psd and self.right.psd
+
+    def _combined(self, A: Matrix, B: Matrix, operation: np.ufunc) -> Blocks:
+        left, right = self.left.blocks(A, B), self.right.blocks(A, B)
+        return Blocks(lambda *at: operation(left.at(*at), right.at(*at)), left.roughness + right.roughness)
+
+
+@dataclass(frozen=True)
+class Sum(_Pair):
+    """left(x, z) + right(x, z)"""
+
+    @property
+    def universal(self) -> bool:
+        return self.psd and (self.left.universal or self.right.universal)
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        return self._combined(A, B, np.add)
+
+    def latex(self) -> str:
+        return f"{self.left.latex()} + {self.right.latex()}"
+
+
+@dataclass(frozen=True)
+class Product(_Pair):
+    """left(x, z) right(x, z)"""
+
+    @property
+    def universal(self) -> bool:
+        return self.left.universal and self.right.universal
+
+    def blocks(self, A: Matrix, B: Matrix) -> Blocks:
+        return self._combined(A, B, np.multiply)
+
+    def latex(self) -> str:
+        return rf"\left({self.left.latex()}\right) \left({self.right.latex()}\right)"
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    """A kernel, or a function k(A, B) made into one."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if not callable(kernel) or isinstance(kernel, type):
+        raise ValueError(f"kernel must be such as RBF(gamma=0.5), or a function k(A, B), not {kernel!r}.")
+    return Function(kernel)
+
+
+def is_precomputed(kernel: Kernel) -> bool:
+    """Whether the rows of X hold kernel values, not features."""
+    return is_precomputed(kernel.kernel) if isinstance(kernel, Vouched | Multiple) else kernel == Precomputed()
+
+
+def latex_number(value: float) -> str:
+    """A number as it is written in a formula."""
+    digits, _, exponent = f"{value:.6g}".partition("e")
+    if exponent:
+        return ("" if digits == "1" else rf"{digits} \times ") + f"10^{{{int(exponent)}}}"
+    return r"\infty" if digits == "inf" else digits

@@ -1,0 +1,60 @@
+"""The soft-margin SVM."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from formulations.arrays import Matrix
+from formulations.classifier import MarginClassifier
+from formulations.formulation import Formulation
+from formulations.hard_margin import HardMargin
+from formulations.program import Program
+from formulations.statement import Statement
+
+
+@dataclass(frozen=True, repr=False)
+class SoftMargin(MarginClassifier):
+    """A wide margin, traded against the slack xi by which rows fall short of it.
+
+        minimise    1/2 |w|^2 + C sum_i s_i xi_i
+        subject to  y_i (w.x_i + b) >= 1 - xi_i
+                    xi_i >= 0
+
+    At the optimum xi_i is the hinge loss of row i. An infinite C allows no slack: that is the hard margin.
+    """
+
+    C: float = 1.0
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        if self.hard:
+            return self._without_slack().state(X)
+        n, d = X.shape
+        w, b, xi = cp.Variable(d, name="w"), self._intercept_variable(), cp.Variable(n, name="xi")
+        return Program.of(
+            cp.Minimize(cp.sum_squares(w) / 2 + self.C * (self.s @ xi)),
+            margin=cp.multiply(self.y, X @ w + b) >= 1 - xi,
+            slack=xi >= 0,
+        )
+
+    def statement(self) -> Statement:
+        if self.hard:
+            return self._without_slack().statement()
+        return Statement(
+            "minimise",
+            rf"\tfrac12 \lVert w \rVert^2 + C \sum_i{self._s_i} \xi_i",
+            {"margin": rf"y_i ({self._score()}) \ge 1 - \xi_i", "slack": r"\xi_i \ge 0"},
+            {"C": self.C},
+        )
+
+    def dual(self, kernel: Any = None) -> Formulation:
+        """The Lagrangian dual, in which a kernel may replace the inner products."""
+        from formulations.lagrangian_dual import dual_of
+
+        return dual_of(self, kernel)
+
+    def counterpart(self) -> Formulation:
+        return self.dual()
+
+    def _without_slack(self) -> HardMargin:
+        return HardMargin(self.data, intercept=self.intercept)

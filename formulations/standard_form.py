@@ -1,0 +1,224 @@
+"""The one problem that most SVMs are.
+
+    primal   min  1/2 |w|^2 + q.b + sum_i loss_i(r_i),     r_i = p_i - a_i.w - c_i.b
+    dual     max  p.alpha - 1/2 |sum_i alpha_i a_i|^2 - 1/2 sum_i d_i alpha_i^2
+             with sum_i alpha_i c_i = q,  0 <= alpha <= u
+
+loss_i(r) is u_i max(0, r). Where u_i is infinite it is max(0, r)^2 / (2 d_i), or, if d_i is 0 as well, the
+constraint r <= 0. The checker and the finish know this form and no formulation.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations import accurate
+from formulations.arrays import EPS, Array, Matrix, shifted
+from formulations.dataset import Dataset
+from formulations.feature_space import FeatureSpace, exact_offset
+from formulations.kernel_space import KernelSpace
+from formulations.kernels import Kernel
+from formulations.space import Measured, Space
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Multipliers and, apart from them, a primal point, in the terms of a form. Any part may be missing."""
+
+    alpha: Any = None
+    w: Any = None
+    b: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class StandardForm:
+    """Rows a_i = sign_i phi_(point_i), with their targets p, bounds u, curvatures d and intercept terms c.
+
+    c has a column for each intercept and at most one entry that is not 0 in each row, so that each intercept
+    and its equality can be treated alone.
+
+    Attributes:
+        point: Each row's point in the space, or None where row i is point i.
+        sample: Each row's position in the user's data, or -1 for a row that is no sample.
+        samples: How many rows the user's data has.
+        shift: What was subtracted from the points. The intercepts are those of the shifted points.
+    """
+
+    space: Space
+    point: Array | None
+    sign: Array
+    p: Array
+    u: Array
+    d: Array
+    c: Array
+    q: Array
+    sample: Array
+    samples: int
+    shift: Array | None = None
+
+    @classmethod
+    def of(
+        cls, data: Dataset, kernel: Kernel, *, sign: Any, p: Any, u: Any, d: Any = 0.0, c: Any = None, q: Any = 0.0
+    ) -> "StandardForm":
+        """The form whose rows are the samples of positive weight, in order, once or several times over.
+
+        `sign` has an entry for each row; the others may be scalars. Without `c` there is no intercept.
+        """
+        kept, sign = data.kept, np.asarray(sign, dtype=float)
+        n, copies = len(sign), len(sign) // len(kept)
+        with np.errstate(over="ignore", invalid="ignore"):
+            features = kernel.features(data.X if len(kept) == len(data) else data.X[kept])
+        space: Space
+        if features is None:
+            space = KernelSpace(kernel, data.X, kept)
+        elif kernel.feature_roughness and not np.abs(features).max() < 1e150:
+            raise ValueError("The kernel's values overflow on this data. Scale the features.")
+        else:
+            space = FeatureSpace(features, kernel.feature_roughness)
+        c = np.zeros((n, 0)) if c is None else np.asarray(c, dtype=float).reshape(n, -1)
+        if c.shape[1] > 1 and np.count_nonzero(c, axis=1).max() > 1:
+            raise ValueError("Each row may involve one intercept only. Change their basis so that it does.")
+        p, u, d = (np.broadcast_to(np.asarray(v, dtype=float), n) for v in (p, u, d))
+        if np.any((d > 0) & np.isfinite(u)):
+            raise ValueError("A row with a curvature d must have an infinite bound u.")
+        point = None if copies == 1 else np.tile(np.arange(len(kept)), copies)
+        return cls(space, point, sign, p, u, d, c, np.zeros(c.shape[1]) + q, np.tile(kept, copies), len(data))
+
+    def __len__(self) -> int:
+        return len(self.sign)
+
+    @cached_property
+    def hard(self) -> Array:
+        """The positions of the rows that are constraints."""
+        return np.flatnonzero(np.isinf(self.u) & (self.d == 0))
+
+    @cached_property
+    def curved(self) -> Array:
+        """The positions of the rows with a squared loss."""
+        return np.flatnonzero(self.d)
+
+    @cached_property
+    def hinge_weight(self) -> Array:
+        """u where it is finite, and 0 elsewhere."""
+        return self.u if len(self.hard) + len(self.curved) == 0 else np.where(np.isinf(self.u), 0.0, self.u)
+
+    # Products with the matrix A whose rows are the a_i.
+
+    def points(self, rows: Array) -> Array:
+        """The point of each of these rows."""
+        return rows if self.point is None else self.point[rows]
+
+    def on_rows(self, values: Array) -> Array:
+        """A value for each point, repeated for each of its rows."""
+        return values if self.point is None else values[self.point]
+
+    def beta(self, alpha: Array) -> Array:
+        """The coefficient of each point in sum_i alpha_i a_i."""
+        signed = self.sign * alpha
+        return signed if self.point is None else np.bincount(self.point, signed, self.space.count)
+
+    def combine(self, alpha: Array) -> Array:
+        """w(alpha) = sum_i alpha_i a_i"""
+        return self.space.combine(self.beta(alpha))
+
+    def scores(self, w: Array) -> Array:
+        """a_i . w"""
+        return np.asarray(self.sign * self.on_rows(self.space.scores(w)))
+
+    def gram(self, rows: Array) -> Array:
+        """a_i . a_j among these rows."""
+        K = self.space.gram(self.points(rows))
+        K *= self.sign[rows]
+        K *= self.sign[rows, None]
+        return K
+
+    def vectors(self, rows: Array) -> Matrix:
+        """The a_i of these rows, in an explicit space."""
+        X = self.space.X[self.points(rows)]
+        return sp.csr_array(X.multiply(self.sign[rows, None])) if sp.issparse(X) else X * self.sign[rows, None]
+
+    def offsets(self, b: Array) -> Array:
+        """c_i . b"""
+        return np.asarray(self.c[:, 0] * b[0] if len(b) == 1 else self.c @ b)
+
+    def residuals(self, w: Array, b: Array, rows: Array | None = None) -> Measured:
+        """r_i = p_i - a_i.w - c_i.b, by how much each row falls short, with its rounding."""
+        if rows is None:
+            scores, sign, p, offsets = self.space.measure_scores(w), self.sign, self.p, self.offsets(b)
+            value, error, size = map(self.on_rows, (scores.value, scores.error, scores.size))
+        else:
+            scores = self.space.measure_scores(w, self.points(rows))
+            sign, p, offsets = self.sign[rows], self.p[rows], self.c[rows] @ b
+            value, error, size = scores.value, scores.error, scores.size
+        outside = np.abs(p) + np.abs(offsets)
+        return Measured((p - offsets) - sign * value, error + EPS * (outside + np.abs(value)), size + outside)
+
+    def imbalance(self, alpha: Array) -> Measured:
+        """q - sum_i alpha_i c_i, with its rounding."""
+        terms = [column * alpha for column in self.c.T]
+        size = np.array([np.abs(column).sum() for column in terms]) + np.abs(self.q)
+        return Measured(self.q - np.array([column.sum() for column in terms]), sum_error(len(self)) * size, size)
+
+    # The loss, a row at a time.
+
+    def loss(self, r: Array) -> Array:
+        """loss_i(r_i), with 0 for the constraints whether they hold or not."""
+        short = np.maximum(r, 0.0)
+        loss = self.hinge_weight * short
+        loss[self.curved] = short[self.curved] ** 2 / (2 * self.d[self.curved])
+        return np.asarray(loss)
+
+    def slope(self, r: Array) -> Array:
+        """The derivative of `loss`, taken from the left."""
+        slope = self.hinge_weight * (r > 0)
+        slope[self.curved] = np.maximum(r[self.curved], 0.0) / self.d[self.curved]
+        return np.asarray(slope)
+
+    def per_sample(self, values: Array) -> Array:
+        """A value for each row, summed into one for each of the user's rows."""
+        if self.point is None and len(self) == self.samples and self.sample[-1] >= 0:
+            return values
+        return np.bincount(self.sample + 1, values, self.samples + 1)[1:]
+
+    # The same problem in other terms.
+
+    def sharpened(self) -> "StandardForm":
+        """The same form with slower and more accurate sums."""
+        return replace(self, space=self.space.sharpened())
+
+    @cached_property
+    def absorbs(self) -> Array | None:
+        """The change of b that adds 1 to every point's score at no cost, if there is one."""
+        c, sign = self.c[self.sample >= 0], self.sign[self.sample >= 0]
+        change = (sign @ c) / np.maximum(np.einsum("ij,ij->j", c, c), 1.0)
+        return change if np.array_equal(c @ change, sign) and self.q @ change == 0 else None
+
+    def translated(self, shift: Array | None) -> "StandardForm":
+        """The same problem on the points phi - shift, where the intercepts can make up for that."""
+        if shift is None or self.absorbs is None:
+            return self
+        assert isinstance(self.space, FeatureSpace)
+        X, roughness = shifted(self.space.X, shift), self.space.roughness
+        if roughness:  # the entries' errors stay as large as they were, while the entries shrink
+            spread = np.abs(X).max(axis=0)
+            roughness *= 1 + np.max(np.abs(shift[spread > 0]) / spread[spread > 0], initial=0.0)
+        total = shift if self.shift is None else self.shift + shift
+        return replace(self, space=FeatureSpace(X, roughness), shift=total)
+
+    def centred(self) -> "StandardForm":
+        """The same problem, exactly, without the offsets that would cost digits in every product."""
+        return self.translated(exact_offset(self.space.X)) if self.space.explicit and len(self.q) else self
+
+    def shift_of_b(self, w: Array) -> Array:
+        """This form's intercepts less those of the points as the user gave them."""
+        if self.shift is None or self.absorbs is None:
+            return np.zeros(len(self.q))
+        return self.absorbs * accurate.dot(self.shift, w)
+
+
+def sum_error(terms: int) -> float:
+    """The relative error of NumPy's sum of so many products: 16 at a time in 8 lanes, and then in pairs."""
+    return EPS / 2 * (2 + min(terms, 19 + terms.bit_length()))
