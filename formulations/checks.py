@@ -74,9 +74,7 @@ def matrix(X: Any, *, allow_empty: bool = False) -> Matrix:
             "Use X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one sample."
         )
     if X.shape[1] > MAX_FEATURES:
-        raise ValueError(
-            f"X has {X.shape[1]:,} columns and the limit is {MAX_FEATURES:,}. Drop the unused ones."
-        )
+        raise ValueError(f"X has {X.shape[1]:,} columns and the limit is {MAX_FEATURES:,}. Drop the unused ones.")
     X = _csr(X) if sp.issparse(X) else read_only(X)
     _check_entries(X, frame)
     return X

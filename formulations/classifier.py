@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from formulations.standard_form import StandardForm
 @dataclass(frozen=True, repr=False)
 class Classifier(Formulation):
     """A formulation on two classes, of which the greater label is the positive one."""
+
+    misclassified_above: ClassVar[float] = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,7 @@
 """What every formulation is: a frozen statement of a problem, which can be built for cvxpy and shown."""
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -9,6 +10,7 @@ import numpy as np
 
 from formulations.arrays import Array, Matrix
 from formulations.dataset import Dataset
+from formulations.errors import NotSeparableError
 from formulations.kernels import Kernel, Linear
 from formulations.program import BUILDING, Program
 from formulations.standard_form import Candidate, StandardForm
@@ -28,6 +30,8 @@ class Formulation(ABC):
     side: ClassVar[str] = "primal"
     cone: ClassVar[str] = "quadratic"
     """The kind of program that `state` writes: "quadratic" (or linear), or "second-order cone"."""
+    misclassified_above: ClassVar[float] = math.inf
+    """The slack past which a row is on the wrong side."""
 
     if TYPE_CHECKING:
 
@@ -107,13 +111,25 @@ class Formulation(ABC):
         w = form.combine(given.alpha) if given.w is None else given.w
         return dataclasses.replace(given, b=given.b + form.shift_of_b(w))
 
+    def infeasible(self, form: StandardForm, weights: Array, distance: float) -> ValueError:
+        """The error for weights that prove the form's hard rows to contradict each other."""
+        how = "the convex hulls of the two classes meet" if len(form.q) else "0 is in the convex hull of the y_i x_i"
+        scale = (2 if len(form.q) else 1) / weights[form.sample >= 0].sum()
+        return NotSeparableError(
+            f"The data is not separable, so no hard margin exists: {how}. The error's witness holds the weights "
+            f"of {np.count_nonzero(weights)} rows that prove it. Use a soft margin, with a finite C.",
+            form.per_sample(weights) * scale,
+            distance * scale,
+        )
+
     @property
     def labels(self) -> Array | None:
         """What `predict` gives for a decision value up to 0 and above 0; None to give the value itself."""
         return None
 
     def __repr__(self) -> str:
-        names = [field.name for field in dataclasses.fields(self) if field.repr][1:]
+        fields = sorted(dataclasses.fields(self)[1:], key=lambda field: bool(field.kw_only))
+        names = [field.name for field in fields if field.repr]
         parts = [repr(self.data), *(f"{name}={getattr(self, name)!r}" for name in names)]
         return f"{type(self).__name__}({', '.join(parts)})"
 

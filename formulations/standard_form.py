@@ -177,11 +177,13 @@ class StandardForm:
         slope[self.curved] = np.maximum(r[self.curved], 0.0) / self.d[self.curved]
         return np.asarray(slope)
 
-    def per_sample(self, values: Array) -> Array:
-        """A value for each row, summed into one for each of the user's rows."""
+    def per_sample(self, values: Array, merge: np.ufunc = np.add) -> Array:
+        """A value for each row, merged into one for each of the user's rows."""
         if self.point is None and len(self) == self.samples and self.sample[-1] >= 0:
             return values
-        return np.bincount(self.sample + 1, values, self.samples + 1)[1:]
+        merged = np.zeros(self.samples + 1, dtype=values.dtype)
+        merge.at(merged, self.sample, values)
+        return merged[:-1]
 
     # The same problem in other terms.
 

@@ -1,0 +1,60 @@
+"""Solve support vector machines as convex programs, with a proof of how near the optimum each answer is.
+
+Problems are stated with the `formulations` package. Each name here is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from formulations.errors import NotPSDError, NotSeparableError
+    from svm_qp.certifying import certify, check_duality
+    from svm_qp.comparison import compare
+    from svm_qp.duality.certificate import Certificate
+    from svm_qp.errors import NotCertifiedWarning
+    from svm_qp.solution import Solution
+    from svm_qp.solvers.registry import available_solvers, register_solver
+    from svm_qp.solving import solve
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Certificate",
+    "NotCertifiedWarning",
+    "NotPSDError",
+    "NotSeparableError",
+    "Solution",
+    "available_solvers",
+    "certify",
+    "check_duality",
+    "compare",
+    "register_solver",
+    "solve",
+]
+
+_HOMES = {
+    "Certificate": "svm_qp.duality.certificate",
+    "NotCertifiedWarning": "svm_qp.errors",
+    "NotPSDError": "formulations.errors",
+    "NotSeparableError": "formulations.errors",
+    "Solution": "svm_qp.solution",
+    "available_solvers": "svm_qp.solvers.registry",
+    "certify": "svm_qp.certifying",
+    "check_duality": "svm_qp.certifying",
+    "compare": "svm_qp.comparison",
+    "register_solver": "svm_qp.solvers.registry",
+    "solve": "svm_qp.solving",
+}
+_SUBMODULES = ("estimators", "plot", "theory")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in _SUBMODULES:
+        return import_module(f"svm_qp.{name}")
+    raise AttributeError(f"module 'svm_qp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES])

@@ -1,0 +1,69 @@
+"""The two objectives at feasible points, each with an allowance for its own rounding."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulations.arrays import EPS, Array
+from formulations.space import Measured
+from formulations.standard_form import StandardForm, sum_error
+from svm_qp.duality.repair import Point
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An objective as computed, and how far rounding may have moved it."""
+
+    value: float
+    allowance: float
+
+
+def upper_bound(form: StandardForm, point: Point, alpha: Array) -> Bound:
+    """1/2 |w|^2 + q.b + sum_i loss_i(r_i). The multipliers only price what rounding leaves of a violation."""
+    if not point.feasible:
+        return Bound(math.inf, 0.0)
+    r, error = point.r.value, point.r.error
+    square = form.space.measure_square(Measured(point.w, 0.0, None))
+    growth = (1 + point.stretch) ** 2
+    terms = [growth * square.value / 2, *((1 + point.stretch) * form.q * point.b), float(form.loss(r).sum())]
+
+    # Away from its corner a loss follows its slope, so errors of either sign add up. Near it, assume the worst.
+    slope, corner = form.slope(r + error), np.flatnonzero(np.abs(r) <= error)
+    worst = slope[corner] @ (r[corner] + error[corner])
+    slope[corner] = 0.0
+    unmet = alpha[form.hard] @ np.maximum(r[form.hard] + error[form.hard], 0.0)
+    allowance = growth * square.error / 2 + form.space.total(slope * error) + worst + unmet
+    return _bound(form, terms, allowance)
+
+
+def lower_bound(form: StandardForm, alpha: Array, b: Array) -> Bound:
+    """p.alpha - 1/2 |w(alpha)|^2 - 1/2 sum_i d_i alpha_i^2. The intercepts only price the equalities' rounding."""
+    square = form.space.measure_square(form.space.measure_combination(form.beta(alpha)))
+    gains, imbalance = form.p * alpha, form.imbalance(alpha)
+    curvature = float(np.sum(form.d[form.curved] * alpha[form.curved] ** 2))
+    terms = [float(gains.sum()), -square.value / 2, -curvature / 2]
+    unbalanced = np.abs(b) @ (np.abs(imbalance.value) + imbalance.error)
+    return _bound(form, terms, square.error / 2 + unbalanced + sum_error(len(form)) * np.abs(gains).sum())
+
+
+def _bound(form: StandardForm, terms: list[float], allowance: float) -> Bound:
+    adding = (sum_error(max(len(form), form.space.dimension)) + 2 * EPS) * sum(map(abs, terms))
+    return Bound(float(sum(terms)), float(allowance + adding))
+
+
+def row_gaps(form: StandardForm, r: Array, alpha: Array) -> Array:
+    """loss_i(r_i) - alpha_i r_i + 1/2 d_i alpha_i^2, written so that no term is negative or cancels."""
+    short, spare = np.maximum(r, 0.0), np.maximum(-r, 0.0)
+    gaps = (form.hinge_weight - alpha) * short
+    gaps[form.hard] = 0.0
+    curved = form.curved
+    gaps[curved] = (short[curved] - form.d[curved] * alpha[curved]) ** 2 / (2 * form.d[curved])
+    return np.asarray(gaps + alpha * spare)
+
+
+def relative_gap(upper: float, lower: float) -> float:
+    """The gap over the larger magnitude of the bounds."""
+    if not (math.isfinite(upper) and math.isfinite(lower)):
+        return math.inf
+    return abs(upper - lower) / max(abs(upper), abs(lower)) if upper != lower else 0.0

@@ -1,0 +1,72 @@
+"""What the checker has proved about a candidate."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from formulations.arrays import Array
+
+
+@dataclass(frozen=True)
+class KKT:
+    """How far the candidate, as it was given, is from each optimality condition. All are 0 at the optimum.
+
+    Attributes:
+        stationarity: |w - sum_i alpha_i y_i x_i|.
+        primal_feasibility: The largest violation of a hard constraint. Slack absorbs those of a soft margin.
+        dual_feasibility: The largest violation of 0 <= alpha_i <= C or of sum_i alpha_i y_i = 0.
+        complementarity: The largest product of a multiplier and the room left in its constraint.
+    """
+
+    stationarity: float
+    primal_feasibility: float
+    dual_feasibility: float
+    complementarity: float
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Bounds on the optimum: `dual <= optimum <= primal`, rounding included.
+
+    Attributes:
+        primal: The objective at a feasible point, rounded up. Infinite if the point cannot be made feasible.
+        dual: The dual objective at feasible multipliers, rounded down.
+        relative_gap: The gap over the larger magnitude of the two bounds.
+        allowance: The part of the gap that is charged for rounding.
+        tol: The relative gap that was asked for.
+        reason: Why the candidate is not certified; empty if it is.
+        kkt: The four optimality residuals.
+        row_gaps: Each row's share of the gap. The rest is 1/2 |w - sum_i alpha_i y_i x_i|^2 and the allowance.
+    """
+
+    primal: float
+    dual: float
+    relative_gap: float
+    allowance: float
+    tol: float
+    reason: str
+    kkt: KKT
+    row_gaps: Array = field(repr=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the candidate is feasible and optimal to within `tol`."""
+        return not self.reason
+
+    @property
+    def gap(self) -> float:
+        """primal - dual"""
+        return self.primal - self.dual
+
+    @property
+    def w_bound(self) -> float:
+        """How far w can be from the optimal w: sqrt(2 gap)."""
+        return math.sqrt(2 * max(self.gap, 0.0))
+
+    def faulted(self, reason: str) -> "Certificate":
+        """The same bounds, with one more reason why the candidate is not certified."""
+        return replace(self, reason=f"{self.reason} {reason}".strip())
+
+    def __str__(self) -> str:
+        verdict = "Certified" if self.ok else "Not certified"
+        bounds = f"{self.dual:.12g} <= optimum <= {self.primal:.12g} (relative gap {self.relative_gap:.1e})"
+        return f"{verdict}: {bounds}" + (f"\n{self.reason}" if self.reason else "")

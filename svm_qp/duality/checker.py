@@ -1,0 +1,107 @@
+"""From a candidate to a certificate."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.space import Measured
+from formulations.standard_form import Candidate, StandardForm
+from svm_qp.duality.bounds import Bound, lower_bound, relative_gap, row_gaps, upper_bound
+from svm_qp.duality.certificate import KKT, Certificate
+from svm_qp.duality.multipliers import fitted_multipliers
+from svm_qp.duality.recovery import best_intercepts, cancels, recover_w
+from svm_qp.duality.repair import feasible_multipliers, feasible_point, off_the_corners
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """A candidate with its missing parts filled in, its residuals, and its certificate."""
+
+    form: StandardForm
+    candidate: Candidate
+    r: Measured
+    certificate: Certificate
+
+
+def judge(form: StandardForm, given: Candidate, tol: float) -> Verdict:
+    """Bound the optimum from this candidate, which needs at least alpha or w."""
+    with np.errstate(over="ignore", invalid="ignore"):  # an absurd candidate gets infinite bounds
+        w = recover_w(form, given.alpha) if given.w is None else given.w
+        b = best_intercepts(form, w) if given.b is None else given.b
+        r = form.residuals(w, b)
+        if given.alpha is not None:
+            verdict = _judge(form, Candidate(given.alpha, w, b), r, tol)
+        else:
+            verdict = _judge(form, Candidate(np.zeros(len(form)), w, b), r, tol)
+            for alpha in fitted_multipliers(form, w, r) if np.isfinite(r.value).all() else ():
+                feasible = feasible_multipliers(form, alpha)
+                trial = _judge(form, Candidate(alpha if feasible is None else feasible, w, b), r, tol)
+                if trial.certificate.ok or trial.certificate.dual > verdict.certificate.dual:
+                    verdict = trial
+                if verdict.certificate.ok:
+                    break
+    certificate = verdict.certificate
+    if not certificate.ok and not form.space.precise and certificate.gap < 100 * certificate.allowance:
+        return judge(form.sharpened(), replace(given, alpha=verdict.candidate.alpha), tol)
+    return verdict
+
+
+def _judge(form: StandardForm, candidate: Candidate, r: Measured, tol: float) -> Verdict:
+    alpha = feasible_multipliers(form, candidate.alpha)
+    lower = Bound(-math.inf, 0.0) if alpha is None else lower_bound(form, alpha, candidate.b)
+    alpha = np.zeros(len(form)) if alpha is None else alpha
+    point = feasible_point(form, candidate.w, candidate.b, r)
+    upper = upper_bound(form, point, alpha)
+    primal, dual = _widened(upper, +1), _widened(lower, -1)
+    # Only worth a second evaluation if rounding at the margin makes up much of the gap.
+    if upper.allowance > 1e-3 * tol * abs(upper.value) and (clear := off_the_corners(form, point, tol)):
+        other = upper_bound(form, clear, alpha)
+        if _widened(other, +1) < primal:
+            point, upper, primal = clear, other, _widened(other, +1)
+
+    gap, allowance = relative_gap(primal, dual), upper.allowance + lower.allowance
+    if not candidate.w.any() and _is_zero(form, alpha, upper, lower):
+        gap = 0.0
+    largest = max(np.abs(candidate.alpha).max(), alpha.max())
+    moved = float(np.abs(alpha - candidate.alpha).max() / largest) if largest else 0.0
+    faults = []
+    if not point.feasible:
+        faults.append("The primal point breaks a hard constraint beyond repair, so there is no upper bound.")
+    elif not gap <= tol:
+        faults.append(f"The relative gap, {gap:.1e}, is above the tolerance, {tol:.1e}.")
+        if primal - dual <= 20 * allowance < math.inf:
+            faults.append("Float64 cannot resolve a smaller one here: scale the features, lower C or raise tol.")
+    if not point.moved <= tol:
+        faults.append(f"The primal point is infeasible: repair moved it by {point.moved:.1e}, relatively.")
+    if not moved <= tol:
+        faults.append(f"The multipliers are infeasible: repair moved them by {moved:.1e}, relatively.")
+    shares = form.per_sample(row_gaps(form, point.r.value, alpha))
+    certificate = Certificate(primal, dual, gap, allowance, tol, " ".join(faults), _kkt(form, candidate, r), shares)
+    return Verdict(form, candidate, r, certificate)
+
+
+def _widened(bound: Bound, direction: int) -> float:
+    value = bound.value + direction * bound.allowance
+    return value if math.isfinite(value) else direction * math.inf
+
+
+def _is_zero(form: StandardForm, alpha: Array, upper: Bound, lower: Bound) -> bool:
+    """Whether both bounds are 0 but for rounding, in which case no relative gap exists."""
+    if not abs(upper.value) <= upper.allowance < math.inf or not math.isfinite(lower.value):
+        return False
+    return abs(lower.value) <= lower.allowance or (not (form.p * alpha).any() and cancels(form, alpha))
+
+
+def _kkt(form: StandardForm, candidate: Candidate, r: Measured) -> KKT:
+    alpha, space = candidate.alpha, form.space
+    difference = candidate.w - space.measure_combination(form.beta(alpha)).value
+    square = space.measure_square(Measured(difference, 0.0, None)).value if difference.any() else 0.0
+    outside = max(0.0, -alpha.min(), (alpha - form.u).max(), *np.abs(form.imbalance(alpha).value))
+    return KKT(
+        stationarity=math.sqrt(square),
+        primal_feasibility=float(r.value[form.hard].max(initial=0.0)),
+        dual_feasibility=float(outside),
+        complementarity=float(np.abs(row_gaps(form, r.value, alpha)).max()),
+    )

@@ -1,0 +1,96 @@
+"""Move a candidate to feasibility, because only feasible points bound the optimum."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulations.arrays import EPS, Array
+from formulations.space import Measured
+from formulations.standard_form import StandardForm
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The primal point (1 + stretch) (w, b), its residuals, and how far, relatively, repair has moved it."""
+
+    w: Array
+    b: Array
+    r: Measured
+    stretch: float = 0.0
+    moved: float = 0.0
+    feasible: bool = True
+
+
+def noise(r: Measured) -> Array:
+    """How far from 0 a residual can be, through rounding alone, when it should be 0."""
+    return np.asarray(2 * r.error + 32 * EPS * r.size)
+
+
+def feasible_point(form: StandardForm, w: Array, b: Array, r: Measured) -> Point:
+    """Stretch (w, b) until each hard margin surely holds."""
+    hard = form.hard
+    violated = hard[r.value[hard] + r.error[hard] > 0]
+    if len(violated) == 0:
+        return Point(w, b, r)
+    stretch = _stretch_for(form, r, violated)
+    if math.isfinite(stretch):
+        point = _stretched(form, Point(w, b, r), stretch)
+        if np.all(point.r.value[hard] + point.r.error[hard] <= 0):
+            return point
+    return Point(w, b, r, feasible=False)
+
+
+def off_the_corners(form: StandardForm, point: Point, tol: float) -> Point | None:
+    """The point stretched, by rounding's worth, until rows that lie on the margin surely have no slack.
+
+    With a large C, a slack of 1e-16 that is only rounding would otherwise cost more than the tolerance.
+    """
+    r = point.r
+    close = np.flatnonzero(np.abs(r.value) <= noise(r))
+    close = close[(r.value[close] + r.error[close] > 0) & (form.p[close] > 0)]
+    if point.moved or len(close) == 0:
+        return None
+    stretch = _stretch_for(form, r, close)
+    if not stretch <= tol:
+        return None
+    stretched = _stretched(form, point, stretch)
+    return stretched if np.all(stretched.r.value[form.hard] <= np.maximum(r.value[form.hard], 0)) else None
+
+
+def _stretch_for(form: StandardForm, r: Measured, rows: Array) -> float:
+    short = r.value[rows] + r.error[rows]
+    reached = form.p[rows] - short - 16 * EPS * np.abs(form.p[rows] - r.value[rows] + np.abs(short))
+    return float(np.max(short / reached)) * (1 + 32 * EPS) if reached.min() > 0 else math.inf
+
+
+def _stretched(form: StandardForm, point: Point, stretch: float) -> Point:
+    r = point.r
+    gain = stretch * (form.p - r.value)
+    error = (1 + stretch) * r.error + 2 * EPS * np.abs(gain)
+    return Point(point.w, point.b, Measured(r.value - gain, error, (1 + stretch) * r.size), stretch, stretch)
+
+
+def feasible_multipliers(form: StandardForm, alpha: Array) -> Array | None:
+    """Clip alpha to its box, then restore each equality. None if the dual has no feasible point.
+
+    The surplus is taken from the multipliers in proportion to their size, which keeps zeros at zero. Only if
+    that is not enough are others raised.
+    """
+    alpha = np.clip(alpha, 0.0, form.u)
+    imbalance = form.imbalance(alpha)
+    for k in np.flatnonzero(np.abs(imbalance.value) > imbalance.error):
+        c, q = np.sign(imbalance.value[k]) * form.c[:, k], np.sign(imbalance.value[k]) * form.q[k]
+        along, against = c > 0, c < 0
+        supplied, opposed = np.sum(c[along] * alpha[along]), -np.sum(c[against] * alpha[against])
+        if supplied >= q and opposed > 0:
+            alpha[against] *= min(1.0, (supplied - q) / opposed)
+            continue
+        alpha[against] = 0.0
+        room = np.minimum(form.u[along] - alpha[along], (q - supplied) / c[along])
+        available = np.sum(c[along] * room)
+        if available + 2 * imbalance.error[k] < q - supplied:
+            return None
+        if available > 0:
+            alpha[along] = np.minimum(alpha[along] + room * ((q - supplied) / available), form.u[along])
+    return np.asarray(alpha)

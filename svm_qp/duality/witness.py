@@ -1,0 +1,106 @@
+"""Proof that the hard rows of a form contradict each other.
+
+By Farkas' lemma they do exactly when some weights lambda >= 0 give
+
+    sum_i lambda_i a_i = 0,    sum_i lambda_i c_i = 0,    sum_i lambda_i p_i = 1,
+
+since adding the constraints with those weights leaves 0 >= 1. For a hard margin, such weights name a point
+that lies in the convex hulls of both classes.
+"""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.arrays import EPS, Array, Matrix, dense, used_columns
+from formulations.kernel_space import MAX_FACTOR_ROWS
+from formulations.standard_form import StandardForm
+
+_MAX_ENTRIES = 30_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """Checked weights on the form's rows, and the length that rounding leaves of sum_i lambda_i a_i."""
+
+    weights: Array
+    distance: float
+
+
+def twin_witness(form: StandardForm) -> Witness | None:
+    """Two hard rows on the same point with opposite signs. Under a universal kernel there is no other kind."""
+    hard = form.hard[form.p[form.hard] > 0]
+    if len(hard) < 2:
+        return None
+    X, signs = form.space.X, form.sign[hard]
+    probe = np.random.default_rng(0).uniform(1, 2, X.shape[1])
+    keys = (X @ probe if sp.issparse(X) else np.einsum("ij,j->i", X, probe))[form.points(hard)]
+    _, first, second = np.intersect1d(keys[signs > 0], keys[signs < 0], return_indices=True)
+    for pair in zip(hard[signs > 0][first[:100]], hard[signs < 0][second[:100]], strict=True):
+        twins = dense(X[form.points(np.array(pair))])
+        if np.array_equal(*twins) and not form.c[list(pair)].sum(axis=0).any():
+            return Witness(np.bincount(pair, minlength=len(form)) / form.p[list(pair)].sum(), 0.0)
+    return None
+
+
+def find_witness(form: StandardForm, deadline: float = math.inf) -> Witness | None:
+    """Solve for the weights by non-negative least squares, on a growing set of rows, and check them."""
+    from scipy.optimize import nnls
+
+    space, hard = form.space, form.hard
+    if space.universal or len(hard) == 0 or not (space.explicit or space.count <= MAX_FACTOR_ROWS):
+        return None
+    A = space.factor()[0][form.points(hard)]
+    rest = np.column_stack([form.c[hard], form.p[hard]]) * form.sign[hard, None]
+    M = sp.hstack([A, rest], format="csr") if sp.issparse(A) else np.hstack([A, rest])
+    largest = np.ravel(dense(abs(M).max(axis=0)))
+    if not space.explicit:  # a factor's small columns are mostly rounding, and must not be magnified
+        largest[: A.shape[1]] = largest[: A.shape[1]].max()
+    M = sp.diags_array(form.sign[hard]) @ M @ sp.diags_array(1 / np.where(largest > 0, largest, 1.0))
+
+    batch = max(200, min(2 * M.shape[1], 2000))
+    rows = np.union1d(np.arange(0, len(hard), math.ceil(len(hard) / batch)), np.argmax(form.p[hard]))
+    remaining = math.inf
+    while time.perf_counter() < deadline and largest[-1] > 0:
+        part, used = used_columns(M[rows])
+        if part.shape[0] * part.shape[1] > _MAX_ENTRIES:
+            break
+        part, target = dense(part).T, (used == M.shape[1] - 1).astype(float)
+        try:
+            weights = nnls(part, target, maxiter=30 * len(rows))[0]
+        except RuntimeError:  # it did not converge, so nothing is proved
+            break
+        rows, part, weights = rows[weights > 0], part[:, weights > 0], weights[weights > 0]
+        if witness := _checked(form, hard[rows], _polished(part, target, weights)):
+            return witness
+        residual = np.bincount(used, target - part @ weights, M.shape[1])
+        if not np.linalg.norm(residual) < remaining * (1 - 1e-9):
+            break
+        remaining, pull = float(np.linalg.norm(residual)), M @ residual
+        rows = np.union1d(rows, np.argsort(-pull)[:batch])
+    return None
+
+
+def _polished(M: Matrix, target: Array, weights: Array) -> Array:
+    return np.maximum(weights + np.linalg.lstsq(M, target - M @ weights)[0], 0.0)
+
+
+def _checked(form: StandardForm, rows: Array, values: Array) -> Witness | None:
+    """The witness, if all three sums hold to rounding on the data itself."""
+    gain, size = form.p[rows] @ values, np.abs(form.p[rows]) @ values
+    if not gain > 1e3 * EPS * size:
+        return None
+    weights, space = np.bincount(rows, values / gain, len(form)), form.space.sharpened()
+    leftover = space.measure_combination(form.beta(weights))
+    square = space.measure_square(leftover)
+    level = 16 * EPS * weights.sum()
+    if space.explicit:
+        reach = np.ravel(dense(abs(form.vectors(rows)).max(axis=0)))
+        vanishes = np.all(np.abs(leftover.value) <= leftover.error + level * reach)
+    else:
+        vanishes = square.value <= square.error
+    balanced = np.all(np.abs(weights @ form.c) <= level * np.abs(form.c[rows]).max(axis=0))
+    return Witness(weights, math.sqrt(square.value)) if vanishes and balanced else None

@@ -1,0 +1,63 @@
+"""What a solver is given, and what it gives back."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from formulations.formulation import Formulation
+from formulations.standard_form import Candidate, StandardForm
+
+Status = Literal["converged", "inaccurate", "iteration_limit", "time_limit", "stalled", "infeasible", "failed"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A relative tolerance, a deadline on `time.perf_counter`, and keywords for the solver itself."""
+
+    tol: float
+    deadline: float = math.inf
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """Always above 0, since some solvers read 0 as no limit. None if there is none."""
+        return max(self.deadline - time.perf_counter(), 1e-6) if math.isfinite(self.deadline) else None
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A solver's answer, or None and its excuse."""
+
+    candidate: Candidate | None
+    status: Status
+    iterations: int = 0
+    build_seconds: float = 0.0
+    message: str = ""
+
+
+class Solver(ABC):
+    """Something that proposes answers."""
+
+    name: str
+    description: str
+    install: str
+    """How to get the solver if it is missing."""
+    two_sided = True
+    """Whether solving a primal and solving its dual are different computations."""
+    keeps_time = True
+    """Whether it stops at a time limit."""
+
+    @abstractmethod
+    def version(self) -> str | None:
+        """The installed version, or None if the solver is missing."""
+
+    @abstractmethod
+    def refusal(self, formulation: Formulation) -> str | None:
+        """Why the solver cannot take this kind of problem; None if it can."""
+
+    @abstractmethod
+    def propose(self, formulation: Formulation, form: StandardForm, settings: Settings) -> Proposal:
+        """Solve the formulation, and give the answer in the terms of its form."""

@@ -1,0 +1,75 @@
+"""Restate a cvxpy program in units in which its numbers are near 1. The optimum is unchanged."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulations.arrays import EPS
+from formulations.program import Program
+from formulations.standard_form import StandardForm
+
+
+def centred(form: StandardForm) -> StandardForm:
+    """Dense points moved to have mean 0, where an intercept can make up for that."""
+    X = form.space.X
+    return form.translated(X.mean(axis=0)) if form.space.explicit and isinstance(X, np.ndarray) else form
+
+
+@dataclass(frozen=True)
+class Units:
+    """Guesses at the sizes of a multiplier, of an entry of w, and of the objective."""
+
+    alpha: float
+    w: float
+    objective: float
+
+    @classmethod
+    def of(cls, form: StandardForm) -> "Units":
+        """A multiplier is about its bound, or where that is large, about what one row alone would need."""
+        square = float(form.space.diagonal().mean()) or 1.0
+        reach = float(np.abs(form.p).max())
+        with np.errstate(divide="ignore"):
+            bound = float(np.median(np.minimum(form.u, (reach or 1.0) / form.d)))
+        reach = reach or min(bound, 1 / EPS) * square
+        alone = reach / square
+        alpha = alone if np.isinf(bound) else bound if bound < alone else (bound * alone) ** 0.5
+        return cls(
+            *(
+                2.0 ** round(np.log2(v))
+                for v in (alpha, min(reach / square**0.5, (alpha * reach) ** 0.5), alpha * reach)
+            )
+        )
+
+
+class Scaled:
+    """A program in other units, and the way back."""
+
+    def __init__(self, program: Program, side: str, units: Units) -> None:
+        import cvxpy as cp
+
+        self._program, self._objective = program, units.objective
+        # A dual's variables and constraints are all multipliers; a primal's, but for w, are all scores.
+        self._unit = unit = units.alpha if side == "dual" else units.objective / units.alpha
+        self._twins = [
+            (old, (units.w if name == "w" else unit) * cp.Variable(old.shape, **_attributes(old)))
+            for name, old in program.variables.items()
+        ]
+        twins = {id(old): new for old, new in self._twins}
+        self._constraints = [
+            old.copy([side.tree_copy(twins) / unit for side in old.args]) for old in program.problem.constraints
+        ]
+        goal = program.problem.objective
+        self.problem = cp.Problem(type(goal)(goal.expr.tree_copy(twins) / units.objective), self._constraints)
+
+    def write_back(self) -> None:
+        """Put the solved values into the original program."""
+        for old, new in self._twins:
+            old.save_value(new.value)
+        for old, new in zip(self._program.problem.constraints, self._constraints, strict=True):
+            if new.dual_value is not None:
+                old.save_dual_value(new.dual_value * (self._objective / self._unit))
+
+
+def _attributes(variable: Any) -> dict[str, bool]:
+    return {name: True for name in ("nonneg", "nonpos") if variable.attributes[name]}

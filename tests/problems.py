@@ -1,0 +1,65 @@
+"""Problems that several test files share."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+from sklearn import datasets
+
+import svm_qp
+from formulations import RBF, Dataset, HardMargin, KernelPrimal, Polynomial, Sigmoid, SoftMargin
+
+CASES = {path.stem: json.loads(path.read_text()) for path in sorted((Path(__file__).parent / "cases").glob("*.json"))}
+AT_THE_LIMIT = {"poly_unscaled_1d", "rbf_flat"}
+SOLVERS = svm_qp.available_solvers()
+
+
+def case_primal(case):
+    data = Dataset(case["X"], case["y"], sample_weight=case.get("sample_weight"))
+    C, intercept = case["C"] or math.inf, case["intercept"]
+    if case["kernel"]:
+        parameters = dict(case["kernel"])
+        kernel = {"rbf": RBF, "poly": Polynomial, "sigmoid": Sigmoid}[parameters.pop("name")](**parameters)
+        return KernelPrimal(data, kernel, C, intercept=intercept)
+    return SoftMargin(data, C, intercept=intercept) if case["C"] else HardMargin(data, intercept=intercept)
+
+
+def real(name):
+    """Two classes from a set that scikit-learn ships."""
+    if name.startswith("cancer"):
+        data = Dataset(*datasets.load_breast_cancer(return_X_y=True))
+        return data if name == "cancer_raw" else Dataset(data.standardized().X, data.y)
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    if name == "wine":
+        return Dataset(X, y == 1)
+    keep = np.isin(y, (3, 8) if name == "digits" else (1, 2))
+    return Dataset(X[keep], y[keep])
+
+
+def blobs(seed=0, n=40, d=3, apart=1.0):
+    rng = np.random.default_rng(seed)
+    y = np.resize([1, -1], n)
+    return rng.normal(size=(n, d)) + apart * y[:, None] / d**0.5, y
+
+
+def degenerate(seed):
+    """A small data set on a grid, with ties, repeats, contradictions, dependent columns and zero weights."""
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(4, 50), rng.integers(1, 7)
+    X = rng.integers(-2, 3, (n, d)) * rng.choice([1.0, 0.1, 30.0])
+    if seed % 3 == 0:
+        X = np.column_stack([X, X[:, 0], np.ones(n)])
+    noise = rng.choice([0.0, 0.5, 3.0]) * X.std() * rng.normal(size=n)
+    y = np.where(X @ rng.integers(-1, 2, X.shape[1]) + noise > 0, 1, -1)
+    weights = rng.integers(0, 4, n).astype(float) if seed % 2 else np.ones(n)
+    y[:2], weights[:2] = (1, -1), 1.0
+    return Dataset(X, y, sample_weight=weights), float(10.0 ** rng.integers(-3, 4))
+
+
+def degenerate_primal(seed):
+    data, C = degenerate(seed)
+    spread = data.X.var() * data.X.shape[1] or 1.0
+    kernel = (None, None, RBF(1 / spread), None, Polynomial(2, 1 / spread))[seed % 5]
+    intercept = seed % 7 != 0
+    return KernelPrimal(data, kernel, C, intercept=intercept) if kernel else SoftMargin(data, C, intercept=intercept)
