@@ -1,0 +1,8 @@
+"""Pictures of problems, answers and proofs. Each function takes `ax=None` and returns the axes that it drew on."""
+
+from svm_qp.plot.hull_picture import hulls
+from svm_qp.plot.model_picture import boundary, points
+from svm_qp.plot.multiplier_picture import kkt
+from svm_qp.plot.solver_pictures import comparison, convergence
+
+__all__ = ["boundary", "comparison", "convergence", "hulls", "kkt", "points"]

@@ -1,0 +1,65 @@
+"""Training rows as marks: shape and colour for the class, a ring for the multiplier."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.formulation import Formulation
+from svm_qp.plot.canvas import BLUE, GREY, ORANGE, ink
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_DRAWN = 2_000
+STYLE = {1: (BLUE, "o"), -1: (ORANGE, "s")}
+
+
+def signs(formulation: Formulation) -> Array | None:
+    """-1 or +1 for each row, and 0 where its weight is 0. None for a problem without classes."""
+    data, labels = formulation.data, formulation.labels
+    if labels is None or data.y is None:
+        return None
+    return np.asarray(np.where(data.y == labels[1], 1, -1) * (data.sample_weight > 0))
+
+
+def drawn(weights: Array) -> Array:
+    """The positions of the rows to draw: all, or a seeded sample that favours those of non-zero weight."""
+    if len(weights) <= MAX_DRAWN:
+        return np.arange(len(weights))
+    order = np.random.default_rng(0).permutation(len(weights))
+    favoured = order[weights[order] != 0]
+    if len(favoured) > MAX_DRAWN // 2:
+        return np.sort(order[:MAX_DRAWN])
+    return np.union1d(favoured, order[weights[order] == 0][: MAX_DRAWN - len(favoured)])
+
+
+def sampled(rows: Array, count: int) -> str:
+    """A line for the title of a picture that leaves rows out."""
+    return f"{len(rows):,} of {count:,} rows drawn" if len(rows) < count else ""
+
+
+def mark(ax: "Axes", formulation: Formulation, P: Array, rows: Array) -> None:
+    """Draw these rows at their places in P."""
+    y, labels, ignored = signs(formulation), formulation.labels, formulation.data.sample_weight[rows] == 0
+    groups = [(rows[~ignored], BLUE, "o", "rows")]
+    if y is not None and labels is not None:
+        groups = [(rows[y[rows] == sign], *STYLE[sign], f"class {labels[int(sign > 0)]}") for sign in STYLE]
+    if ignored.any():
+        groups.append((rows[ignored], GREY, "x", "weight 0"))
+    for group, colour, marker, label in groups:
+        edge = 1.0 if marker == "x" else 0.0
+        ax.scatter(*P[group].T, s=22 * _scale(rows), c=colour, marker=marker, linewidths=edge, label=label, zorder=3)
+
+
+def ring(ax: "Axes", P: Array, rows: Array, weights: Array, label: str) -> None:
+    """Ring the rows of non-zero weight. A ring's area, beyond that of the smallest, is in proportion to it."""
+    scale, rows = _scale(rows), rows[weights[rows] != 0]
+    if len(rows):
+        area = scale * (50 + 170 * np.abs(weights[rows]) / np.abs(weights).max())
+        width = 0.9 * scale * _scale(rows)
+        ax.scatter(*P[rows].T, s=area, facecolors="none", edgecolors=ink(ax), lw=width, label=label, zorder=2.5)
+
+
+def _scale(rows: Array) -> float:
+    return min(1.0, (150 / len(rows)) ** 0.5)
