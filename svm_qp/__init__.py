@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from svm_qp.comparison import compare
     from svm_qp.duality.certificate import Certificate
     from svm_qp.errors import NotCertifiedWarning
+    from svm_qp.explorer import explore
+    from svm_qp.homework import check_model
     from svm_qp.solution import Solution
     from svm_qp.solvers.registry import available_solvers, register_solver
     from svm_qp.solving import solve
@@ -27,7 +29,9 @@ __all__ = [
     "available_solvers",
     "certify",
     "check_duality",
+    "check_model",
     "compare",
+    "explore",
     "register_solver",
     "solve",
 ]
@@ -41,7 +45,9 @@ _HOMES = {
     "available_solvers": "svm_qp.solvers.registry",
     "certify": "svm_qp.certifying",
     "check_duality": "svm_qp.certifying",
+    "check_model": "svm_qp.homework",
     "compare": "svm_qp.comparison",
+    "explore": "svm_qp.explorer",
     "register_solver": "svm_qp.solvers.registry",
     "solve": "svm_qp.solving",
 }

@@ -142,9 +142,10 @@ def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Soluti
 
     exact = stats.finish == "settled"
     r = verdict.r.value / unit
-    on = np.abs(verdict.r.value) <= noise(verdict.r) if exact else np.abs(r) <= _blur(verdict)
+    blur = noise(verdict.r) / unit + (0.0 if exact else min(verdict.certificate.relative_gap**0.5, 1e-3))
+    on = np.abs(r) <= blur
     slack = np.where(on & exact, 0.0, np.maximum(r, 0.0))
-    roles = np.where(on, 2, np.where(r < 0, 1, 3 + (r > formulation.misclassified_above))).astype(np.int8)
+    roles = np.where(on, 2, np.where(r < 0, 1, 3 + (r > formulation.misclassified_above + blur))).astype(np.int8)
     square = space.measure_square(Measured(point.w, 0.0, None)).value
     return Solution(
         formulation,
@@ -160,11 +161,6 @@ def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Soluti
         _model=model,
         _point=point,
     )
-
-
-def _blur(verdict: Verdict) -> Array:
-    """How near the margin a row of an unfinished answer must be to count as on it."""
-    return np.asarray(noise(verdict.r) + min(verdict.certificate.relative_gap**0.5, 1e-3))
 
 
 def _b_interval(formulation: Formulation, verdict: Verdict, shift: Array, exact: bool) -> tuple[float, float] | None:
