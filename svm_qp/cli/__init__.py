@@ -1,0 +1,78 @@
+"""The command `svm-qp`.
+
+Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`, which returns the exit code; the
+first line of its docstring is its help. So that --help is quick, NumPy and the rest are imported inside functions.
+"""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from svm_qp import __version__
+from svm_qp.cli import compare, solvers
+from svm_qp.cli.output import BAD_INPUT, CLOSED_PIPE, INTERRUPTED, NOT_CERTIFIED, complain
+
+__all__ = ["main"]
+
+_COMMANDS = {"compare": compare, "solvers": solvers}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit code. Whatever goes wrong is one message, never a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code = _run(argv)
+        print(end="", flush=True)
+        return code
+    except KeyboardInterrupt:
+        return complain("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        _abandon_output()
+        return CLOSED_PIPE
+    except OSError as error:
+        _abandon_output()
+        return complain(str(error), BAD_INPUT)
+    except ValueError as error:
+        return complain(str(error), BAD_INPUT)
+    except MemoryError:
+        return complain("There is not enough memory. Take fewer rows or features.", BAD_INPUT)
+    except Exception as error:
+        return complain(f"internal error, {type(error).__name__}: {error}", NOT_CERTIFIED)
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        arguments = _parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *where, **more: print(f"svm-qp: warning: {message}", file=sys.stderr)
+        return int(_COMMANDS[arguments.command].run(arguments))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="svm-qp",
+        description="Solve support vector machines as convex programs, and certify the answers.",
+        epilog="Exit codes: 0 certified, 1 not certified or not separable, 2 bad input.",
+    )
+    parser.add_argument("--version", action="version", version=f"svm-qp {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+    for name, module in _COMMANDS.items():
+        summary = (module.__doc__ or "").partition("\n")[0]
+        module.add_arguments(
+            commands.add_parser(name, help=summary, description=summary, epilog=parser.epilog, allow_abbrev=False)
+        )
+    return parser
+
+
+def _abandon_output() -> None:
+    """If standard output takes no more, keep Python from failing on it again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

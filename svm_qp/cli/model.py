@@ -1,0 +1,118 @@
+"""The flags that state a problem, and those that say how closely to solve it."""
+
+import math
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
+
+from svm_qp.cli import values
+
+if TYPE_CHECKING:
+    from formulations import Dataset
+    from formulations.arrays import Matrix
+    from formulations.classifier import MarginClassifier
+    from formulations.kernels import Kernel
+
+MAX_STANDARDIZED_ENTRIES = 2**27
+
+_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 1.0}
+_KERNELS = {
+    "linear": ("Linear", ()),
+    "rbf": ("RBF", ("gamma",)),
+    "laplacian": ("Laplacian", ("gamma",)),
+    "poly": ("Polynomial", ("degree", "gamma", "coef0")),
+    "polynomial": ("Polynomial", ("degree", "gamma", "coef0")),
+    "sigmoid": ("Sigmoid", ("gamma", "coef0")),
+}
+
+
+def add_model_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("the problem")
+    cost = group.add_mutually_exclusive_group().add_argument
+    cost("--C", "-C", type=values.positive_or_infinite, default=1.0, help="the cost of slack (default: 1)")
+    cost("--hard", dest="C", action="store_const", const=math.inf, help="allow no slack: the hard margin")
+    flag = group.add_argument
+    flag("--kernel", type=str.lower, choices=_KERNELS, default="linear", help="default: linear")
+    flag("--gamma", type=values.gamma, help="a number, scale (default; 1 / (features x variance)) or auto")
+    flag("--degree", type=values.count, help="of the polynomial kernel (default: 3)")
+    flag("--coef0", type=values.finite, help="of the polynomial and sigmoid kernels (default: 1)")
+    flag("--no-intercept", dest="intercept", action="store_false", help="fix b at 0")
+    flag("--standardize", "--standardise", action="store_true", help="give each feature mean 0 and variance 1")
+
+
+def add_solve_flags(parser: ArgumentParser) -> None:
+    flag = parser.add_argument_group("accuracy").add_argument
+    flag("--tol", type=values.positive, default=1e-9, help="the relative gap to certify (default: 1e-9)")
+    flag("--time-limit", metavar="SECONDS", type=values.positive_or_infinite, help="for each solve")
+    flag("--no-refine", dest="refine", action="store_false", help="judge the solver's own answer, with no finish")
+
+
+def solve_arguments(arguments: Namespace) -> dict[str, Any]:
+    """Keywords for `solve` and `compare`."""
+    return {"tol": arguments.tol, "time_limit": arguments.time_limit, "refine": arguments.refine}
+
+
+def formulate(arguments: Namespace, data: "Dataset") -> "MarginClassifier":
+    """The primal problem that the flags state on the data."""
+    from formulations import HardMargin, KernelPrimal, SoftMargin
+
+    if arguments.standardize:
+        if math.prod(data.X.shape) > MAX_STANDARDIZED_ENTRIES:
+            raise ValueError(
+                f"--standardize makes a dense copy, here of {math.prod(data.X.shape):,} entries, "
+                f"and the limit is {MAX_STANDARDIZED_ENTRIES:,}. Leave the flag out."
+            )
+        data = data.standardized()
+    kernel = _kernel(arguments, data.X)
+    if arguments.kernel != "linear":
+        return KernelPrimal(data, kernel, arguments.C, intercept=arguments.intercept)
+    if math.isinf(arguments.C):
+        return HardMargin(data, intercept=arguments.intercept)
+    return SoftMargin(data, arguments.C, intercept=arguments.intercept)
+
+
+def summary(problem: "MarginClassifier") -> dict[str, Any]:
+    """The problem, for JSON and for `describe`."""
+    return {
+        "C": problem.C,
+        "hard": problem.hard,
+        "kernel": type(problem.kernel).__name__.lower(),
+        "kernel_parameters": vars(problem.kernel),
+        "intercept": problem.intercept,
+        "standardized": problem.data.columns.mean is not None,
+    }
+
+
+def describe(facts: dict[str, Any]) -> str:
+    parts = [
+        "hard margin" if facts["hard"] else f"soft margin, C = {facts['C']:g}",
+        f"{facts['kernel']} kernel",
+        *(f"{name} = {value:g}" for name, value in facts["kernel_parameters"].items()),
+        "with an intercept" if facts["intercept"] else "no intercept",
+        "features standardised" if facts["standardized"] else "features as they are",
+    ]
+    return f"Problem: {', '.join(parts)}"
+
+
+def _kernel(arguments: Namespace, X: "Matrix") -> "Kernel":
+    from formulations import kernels
+
+    kind, takes = _KERNELS[arguments.kernel]
+    given = {name: value for name in _DEFAULTS if (value := getattr(arguments, name)) is not None}
+    for name in given:
+        if name not in takes:
+            able = ", ".join(kernel for kernel, (_, parameters) in _KERNELS.items() if name in parameters)
+            raise ValueError(f"The {arguments.kernel} kernel has no --{name}. Choose a --kernel that has: {able}.")
+    parameters = {name: given.get(name, _DEFAULTS[name]) for name in takes}
+    if isinstance(rule := parameters.get("gamma"), str):
+        parameters["gamma"] = 1 / (X.shape[1] * ((rule == "scale" and _variance(X)) or 1.0))
+    kernel: Kernel = getattr(kernels, kind)(**parameters)
+    return kernel
+
+
+def _variance(X: "Matrix") -> float:
+    """Of all the entries, with the zeros that a sparse matrix does not store."""
+    from formulations.arrays import stored
+
+    entries, size = stored(X), math.prod(X.shape)
+    mean = entries.sum() / size
+    return float((((entries - mean) ** 2).sum() + (size - entries.size) * mean**2) / size)

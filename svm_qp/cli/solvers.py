@@ -1,0 +1,31 @@
+"""List the solvers, with their versions and how to get any that is missing."""
+
+from argparse import ArgumentParser, Namespace
+
+from svm_qp.cli.output import OK, print_json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON list and nothing else")
+
+
+def run(arguments: Namespace) -> int:
+    from svm_qp.solvers import registry
+
+    solvers = registry.registered()
+    if arguments.json:
+        print_json(
+            [
+                {"name": s.name, "version": s.version(), "description": s.description, "install": s.install}
+                for s in solvers
+            ]
+        )
+        return OK
+    rows = [("solver", "version", "method"), *((s.name, s.version() or "missing", s.description) for s in solvers)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    for solver in solvers:
+        if solver.version() is None:
+            print(f"\nTo get {solver.name}: {solver.install}")
+    return OK

@@ -1,0 +1,96 @@
+"""LIBSVM text: a label, then index:value for each feature that is not 0."""
+
+import io
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.arrays import Array, Matrix
+from formulations.checks import MAX_FEATURES, MAX_MAGNITUDE
+from svm_qp.files.options import ReadOptions
+from svm_qp.files.wording import quoted
+
+_START = re.compile(r"[^\s,;|]+\s+(qid|-?\d+):[^\s:]*(\s|$)")
+_LONG_INDEX = re.compile(rf"\s\+?0*([1-9]\d{{{len(str(MAX_FEATURES)) - 1},}}):")
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Rows, their labels as written, their lines in the file, and the index of the first feature."""
+
+    X: Matrix
+    labels: list[str]
+    lines: Array
+    first_index: int
+
+
+def is_libsvm(lines: list[str], options: ReadOptions) -> bool:
+    """As --format says, or else whether half the opening rows that have a second word begin as LIBSVM's do."""
+    if options.format is not None:
+        return options.format == "libsvm"
+    rows = list(islice((row for row in map(_uncommented, lines) if not re.fullmatch(r"[-+.\d]*", row)), 100))
+    return 2 * sum(bool(_START.match(row)) for row in rows) >= max(len(rows), 1)
+
+
+def read_libsvm(
+    lines: list[str], options: ReadOptions, *, width: int | None = None, first_index: int | None = None
+) -> Sparse:
+    """Indices start at 1 unless a 0 appears, and end at the largest, where the caller does not say."""
+    for name in ("label", "drop", "header", "separator", "decimal"):
+        if getattr(options, name) not in (getattr(ReadOptions, name), []):
+            raise ValueError(f"--{name} is for tables, and this is LIBSVM text. If it is not, pass --format csv.")
+    numbered = {number: row for number, row in enumerate(map(_uncommented, lines), 1) if row}
+    rows, numbers = list(numbered.values()), np.array(list(numbered))
+    for number, row in numbered.items():
+        for index in _LONG_INDEX.findall(row):
+            if float(index) > MAX_FEATURES:
+                raise ValueError(
+                    f"Line {number} has the feature index {index[:30]}, and the limit is {MAX_FEATURES}. "
+                    "Number the features consecutively."
+                )
+    X = _parsed(rows, numbers) if rows else None
+    if X is None or (width is None and not X.nnz):
+        raise ValueError("No row has a feature. LIBSVM rows look like '+1 1:0.5 3:2'.")
+    if first_index is None:
+        first_index = int(not (X.indices == 0).any())
+    if width is None:
+        width = int(X.indices.max()) + 1 - first_index
+    faults = {
+        f"is missing, infinite or above {MAX_MAGNITUDE:g}. Mend it or delete the row": ~(abs(X.data) <= MAX_MAGNITUDE),
+        f"is not one of the model's, {first_index} to {first_index + width - 1}": (
+            (X.indices < first_index) | (X.indices >= first_index + width)
+        ),
+    }
+    for fault, entries in faults.items():
+        for k in np.flatnonzero(entries)[:1]:
+            line = numbers[np.searchsorted(X.indptr, k, side="right") - 1]
+            raise ValueError(f"Line {line}: feature {X.indices[k]} {fault}.")
+    X = sp.csr_array((X.data, X.indices - first_index, X.indptr), shape=(len(rows), width))
+    return Sparse(X, [row.split(maxsplit=1)[0] for row in rows], numbers, first_index)
+
+
+def _uncommented(line: str) -> str:
+    return line.partition("#")[0].strip()
+
+
+def _parsed(rows: list[str], numbers: Array) -> Matrix:
+    """scikit-learn does not say which row it refuses, so that is found by halving."""
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        content = "\n".join(rows).encode()
+        if b"_" in content:
+            raise ValueError("an underscore is no part of a number")
+        return load_svmlight_file(io.BytesIO(content), zero_based=True)[0]
+    except (ValueError, OverflowError) as error:
+        cause = str(error).rstrip(".")[:120]
+    if (half := len(rows) // 2) > 0:
+        _parsed(rows[:half], numbers[:half])
+        _parsed(rows[half:], numbers[half:])
+    raise ValueError(
+        f"Line {numbers[0]} is not LIBSVM text ({cause}): {quoted(rows[0])}. A row is a number, then index:value "
+        "pairs with rising indices. Pass over a title with --skip-rows; for a table, pass --format csv."
+    )
