@@ -62,7 +62,7 @@ def test_every_kind_of_problem_is_drawn_truly(name):
 
     # Every row lies on the step.
     ax = plot.kkt(solution, fresh())
-    m, alpha = np.vstack([marks.get_offsets() for marks in ax.collections]).T
+    m, alpha = np.vstack([np.asarray(marks.get_offsets()) for marks in ax.collections]).T
     assert len(m) == len(solution.formulation.data.kept)
     assert np.all(alpha[m > 1 + 1e-7] == 0)
     assert alpha[m < 1 - 1e-7] == pytest.approx(solution.formulation.C)
