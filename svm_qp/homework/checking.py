@@ -1,0 +1,94 @@
+"""Check a hand-written cvxpy model against certified optima."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
+
+from formulations.program import BUILDING
+from svm_qp.homework.convexity import QUAD_FORM
+from svm_qp.homework.diagnosis import Finding, diagnose
+from svm_qp.homework.equivalence import mirrored, restated
+from svm_qp.homework.instances import answer, instances
+from svm_qp.homework.report import ModelCheck, Trial, shown
+from svm_qp.homework.submission import Run, Submission, Unusable
+from svm_qp.homework.task import Task
+from svm_qp.homework.values import agree, sense
+
+_MIRRORED = (
+    "The optimal values are right, but w points the wrong way, so every prediction is reversed. "
+    "A sign is flipped: y_i f(x_i) must be large, and the hinge loss is max(0, 1 - y_i f(x_i))."
+)
+
+
+def check_model(
+    build: Callable[..., Any],
+    side: str = "primal",
+    *,
+    hard: bool = False,
+    intercept: bool = True,
+    convention: str = "standard",
+) -> ModelCheck:
+    """Run `build(X, y, C)` on several small instances, solve the problems it returns, and say what is wrong.
+
+    Args:
+        build: Returns a cvxpy Problem, given an n x d array, n labels of -1.0 and +1.0, and a number.
+        side: "primal" or "dual".
+        hard: The model is a hard margin. `build` then gets an infinite C, or may take X and y alone.
+        intercept: The model has an intercept b.
+        convention: How the objective weighs its terms: "standard" (1/2 |w|^2 + C sum xi), "no_half", "mean",
+            "no_half_mean", "lambda" or "half_lambda".
+
+    Returns:
+        `.ok`, `.hints` and `.to_dict()`. Whatever goes wrong in `build` becomes a hint, not an error.
+    """
+    task = Task(side, hard, intercept, convention)
+    if not callable(build):
+        raise ValueError(f"build must be a function build(X, y, C) that returns a Problem, not {type(build).__name__}.")
+    cases = instances(task.hard, task.intercept)
+    for instance in cases:
+        answer(task, instance)  # before the silence, so that an uncertified optimum would be heard of
+
+    model, difference = Submission(build), None
+    with BUILDING, warnings.catch_warnings(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        warnings.simplefilter("ignore")
+        try:
+            for instance in cases:
+                model.run(instance)
+        except Unusable as error:
+            findings: list[Finding] = [(error.args[0], error.args[1])]
+        else:
+            findings, difference = _judge(task, model)
+
+    trials = [_trial(task, run, excused=difference is not None) for run in model.runs]
+    notes = [f"Your objective is {difference}, so its value differs but its solution is the same."] * bool(difference)
+    if model.rejected_quad_form:
+        findings.append(("quad_form", QUAD_FORM + ("" if findings else " Apart from that, the model is right.")))
+    return ModelCheck(task, [name for name, _ in findings], [hint for _, hint in findings], notes, trials)
+
+
+def _judge(task: Task, model: Submission) -> tuple[list[Finding], str | None]:
+    """What is wrong, and how the objective of a right model differs from the textbook's."""
+    wrong = [trial for run in model.runs if not (trial := _trial(task, run)).ok]
+    if not wrong:
+        return [("flipped_sign", _MIRRORED)] if mirrored(task, model.runs) else [], None
+    if difference := restated(task, model.runs):
+        return [], difference
+    first = wrong[0]
+    unknown = (
+        f"On {first.instance} your model's optimum is {shown(first.value)}, and the right one is "
+        f"{shown(first.expected)}. No single usual mistake explains the values, so there may be several. "
+        "Compare each term and constraint with the statement, and check their shapes."
+    )
+    return [diagnose(task, model) or ("unknown", unknown)], None
+
+
+def _trial(task: Task, run: Run, excused: bool = False) -> Trial:
+    def as_written(value: float, sign: int) -> float | str:
+        return {math.inf: "infeasible", -math.inf: "unbounded"}.get(value, sign * value)
+
+    expected, sign = task.sign * answer(task, run.instance)[0], sense(run.problem)
+    ok = excused or agree([run.value], [expected])
+    return Trial(run.instance, as_written(run.value, sign), as_written(expected, task.sign if excused else sign), ok)

@@ -1,0 +1,100 @@
+"""The outcome of checking a model, for people and for autograders."""
+
+import math
+from dataclasses import asdict, dataclass
+from html import escape
+from typing import Any
+
+from svm_qp.homework.instances import Instance
+from svm_qp.homework.task import Task
+
+_CELL = "padding: 0.2em 0.6em; text-align: right"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One instance. A value is a number, "infeasible" or "unbounded", in the sense that the builder chose."""
+
+    instance: Instance
+    value: float | str
+    expected: float | str
+    ok: bool
+
+
+@dataclass(frozen=True, repr=False)
+class ModelCheck:
+    """Whether a model is right, and if not, why.
+
+    Attributes:
+        mistakes: A short fixed name for each thing that is wrong.
+        hints: What to tell the author about each.
+        notes: Remarks that do not count against the model.
+        trials: The instances that were solved.
+    """
+
+    task: Task
+    mistakes: list[str]
+    hints: list[str]
+    notes: list[str]
+    trials: list[Trial]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the model passed."""
+        return not self.mistakes
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the data, as strict JSON holds it. C is None for a hard margin."""
+        trials = [
+            {
+                "instance": trial.instance.name,
+                "n": len(trial.instance.y),
+                "d": trial.instance.X.shape[1],
+                "C": trial.instance.C if math.isfinite(trial.instance.C) else None,
+                "value": trial.value,
+                "expected": trial.expected,
+                "ok": trial.ok,
+            }
+            for trial in self.trials
+        ]
+        task = asdict(self.task) | {"hard": bool(self.task.hard), "intercept": bool(self.task.intercept)}
+        said = {"mistakes": list(self.mistakes), "hints": list(self.hints), "notes": list(self.notes)}
+        return {"ok": self.ok, **task, **said, "trials": trials}
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        table = ["{:<12}{:>3}{:>3}{:>6}{:>13}{:>13}  {}".format(*row).rstrip() for row in self._table()]
+        remarks = [f"- {remark}" for remark in self.hints + self.notes]
+        return "\n".join([self._verdict(), *remarks, *([""] if table else []), *table])
+
+    def _repr_html_(self) -> str:
+        remarks = "".join(f"<li>{escape(remark)}</li>" for remark in self.hints + self.notes)
+        rows = "".join(
+            "<tr>" + "".join(f'<{tag} style="{_CELL}">{escape(cell)}</{tag}>' for cell in row) + "</tr>"
+            for i, row in enumerate(self._table())
+            for tag in ["td" if i else "th"]
+        )
+        style = f"border-left: 4px solid {'#0072b2' if self.ok else '#d55e00'}; padding-left: 1em"
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="{style}"><p><b>{escape(self._verdict())}</b></p>'
+            f"<ul>{remarks}</ul><table>{rows}</table></div>"
+        )
+
+    def _verdict(self) -> str:
+        if self.ok:
+            return f"Passed: the {self.task} is right on all {len(self.trials)} instances."
+        return f"Not passed: the {self.task} needs a change."
+
+    def _table(self) -> list[list[str]]:
+        rows = []
+        for trial in self.trials:
+            numbers = (*trial.instance.X.shape, trial.instance.C, trial.value, trial.expected)
+            rows.append([trial.instance.name, *map(shown, numbers), "ok" if trial.ok else "differs"])
+        return [["instance", "n", "d", "C", "yours", "textbook", ""], *rows] if rows else []
+
+
+def shown(value: float | str) -> str:
+    """A value as it is printed."""
+    return value if isinstance(value, str) else f"{round(value, 8) + 0:.6g}"

@@ -1,0 +1,147 @@
+"""Run someone's builder, and observe what it wrote without relying on any names."""
+
+import inspect
+import math
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from formulations.arrays import Array, dense
+from svm_qp.homework.convexity import QUAD_FORM, not_convex, vouched
+from svm_qp.homework.instances import Instance
+from svm_qp.homework.values import least
+
+
+class Unusable(Exception):
+    """No problem could be solved. The arguments are the mistake's name and its hint."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A builder's problem on one instance: its value as a minimisation, and all its variables end to end."""
+
+    instance: Instance
+    problem: Any
+    value: float
+    point: Array
+
+    def holds(self, vector: Array) -> bool:
+        """Whether this vector is somewhere among the optimal variables."""
+        if len(self.point) < len(vector):
+            return False
+        windows = np.lib.stride_tricks.sliding_window_view(self.point, len(vector))
+        return bool(np.linalg.norm(windows - vector, axis=1).min() <= 1e-3 * np.linalg.norm(vector))
+
+
+class Submission:
+    """A builder, and the runs of it so far."""
+
+    def __init__(self, build: Callable[..., Any]) -> None:
+        self.build = build
+        self.runs: list[Run] = []
+        self.rejected_quad_form = False
+
+    @property
+    def values(self) -> list[float]:
+        return [run.value for run in self.runs]
+
+    def run(self, instance: Instance) -> None:
+        """Build and solve one instance."""
+        problem = self._problem(instance)
+        try:
+            value = least(problem)
+        except Exception as error:
+            hard = " A hard margin has no slack, and no C in its objective." * math.isinf(instance.C)
+            raise Unusable("unsolved", f"cvxpy could not solve {instance}: {_said(error)}{hard}") from error
+        if math.isnan(value):
+            raise Unusable("unsolved", f"The solver could not settle {instance}. Look for huge or tiny constants.")
+        variables = sorted(problem.variables(), key=lambda variable: variable.id) if math.isfinite(value) else []
+        point = np.concatenate([[], *(np.ravel(dense(v.value)) for v in variables if v.value is not None)])
+        self.runs.append(Run(instance, problem, value, point))
+
+    def ignores(self, argument: str) -> bool:
+        """Whether the solver gets the same numbers when X, y or C is changed."""
+        first = self.runs[0].instance
+        changes: dict[str, Any] = {"X": 2 * first.X + 1, "y": np.roll(first.y, 1), "C": 3 * first.C}
+        try:
+            return self._numbers(first) == self._numbers(replace(first, **{argument: changes[argument]}))
+        except Exception:  # the change made a difference
+            return False
+
+    def zero_is_optimal(self) -> bool:
+        """Whether setting every variable to 0 meets the constraints and gives the optimal value."""
+        import cvxpy as cp
+
+        run = self.runs[0]
+        rules = [*run.problem.constraints, *(variable == 0 for variable in run.problem.variables())]
+        return abs(least(cp.Problem(run.problem.objective, rules)) - run.value) < 1e-6
+
+    def has_no_choice(self) -> bool:
+        """Whether the constraints fix every variable of the objective."""
+        import cvxpy as cp
+
+        problem, rng = self.runs[0].problem, np.random.default_rng(0)
+        probe = sum(cp.sum(cp.multiply(rng.normal(size=v.shape), v)) for v in problem.objective.variables())
+        return abs(sum(least(cp.Problem(cp.Minimize(s * probe), problem.constraints)) for s in (1, -1))) < 1e-6
+
+    def _numbers(self, instance: Instance) -> list[bytes]:
+        problem = self._problem(instance)
+        data = problem.get_problem_data("CLARABEL")[0]
+        return [dense(data[key]).tobytes() for key in "PcAb" if key in data]
+
+    def _problem(self, instance: Instance) -> Any:
+        import cvxpy as cp
+
+        problem = self._call(instance)
+        if not isinstance(problem, cp.Problem):
+            raise Unusable(
+                "not_a_problem",
+                f"build returned {type(problem).__name__}, not a cvxpy Problem. "
+                "End it with `return cp.Problem(objective, constraints)`; there is no need to solve it.",
+            )
+        if not problem.variables():
+            raise Unusable("no_variables", "The problem has no variables. State the model with cp.Variable.")
+        if problem.is_mixed_integer():
+            raise Unusable("integer", "An SVM's variables are real numbers. Remove integer= and boolean=.")
+        if unset := [parameter.name() for parameter in problem.parameters() if parameter.value is None]:
+            raise Unusable("unset_parameter", f"The Parameter {unset[0]} has no value. Set it from build's arguments.")
+        try:
+            mended = vouched(problem)
+            flaw = None if mended.is_dcp() else not_convex(mended)
+        except Exception as error:
+            raise Unusable("unsolved", f"cvxpy could not read the problem on {instance}: {_said(error)}") from error
+        if flaw:
+            raise Unusable(*flaw)
+        self.rejected_quad_form |= mended is not problem
+        return mended
+
+    def _call(self, instance: Instance) -> Any:
+        X, y = instance.X.copy(), instance.y.copy()
+        try:
+            problem = (
+                self.build(X, y) if math.isinf(instance.C) and self._takes_no_C() else self.build(X, y, instance.C)
+            )
+        except (Exception, SystemExit) as error:
+            hint = f"build(X, y, C) raised an error on {instance}: {_said(error)}"
+            if "QuadForm" in str(error) or type(error).__name__.startswith("Arpack"):
+                hint += f" Return the problem unsolved. If its matrix is right, then {QUAD_FORM}"
+            raise Unusable("raised", hint) from error
+        if not (np.array_equal(X, instance.X) and np.array_equal(y, instance.y)):
+            name = "y" if np.array_equal(X, instance.X) else "X"
+            raise Unusable("changed_input", f"build modifies its caller's {name} in place. Work on {name}.copy().")
+        return problem
+
+    def _takes_no_C(self) -> bool:
+        try:
+            inspect.signature(self.build).bind("X", "y", "C")
+        except TypeError:
+            return True
+        return False
+
+
+def _said(error: BaseException) -> str:
+    text = " ".join("".join(traceback.format_exception_only(error)).split())
+    return text if len(text) <= 300 else text[:300] + "..."
