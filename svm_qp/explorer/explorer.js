@@ -214,7 +214,7 @@ function render({ model, el }) {
     draw();
   });
 
-  for (const [key, text] of Object.entries(FIGURES)) find("dl").insertAdjacentHTML("beforeend", `<dt>${text}</dt><dd class="${key}"></dd>`);
+  for (const [key, text] of Object.entries(FIGURES)) find("dl").insertAdjacentHTML("beforeend", `<dt>${text}</dt><dd class="figure ${key}"></dd>`);
   control("kernel").append(...setting.kernels.map((name) => new Option(name, name)));
   control("sign").append(new Option(`● class ${label(1)}`, 1), new Option(`■ class ${label(-1)}`, -1));
   const middle = Math.round(Math.log10(setting.gamma));

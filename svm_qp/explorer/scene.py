@@ -9,7 +9,7 @@ from formulations.arrays import Array
 from formulations.formulation import Formulation
 from svm_qp.plot.reduced_hull import outline
 from svm_qp.plot.surface import Surface
-from svm_qp.plot.views import Window, decisions, has_direction
+from svm_qp.plot.views import Window, has_direction
 from svm_qp.solving import Attempt
 
 Scene = dict[str, Any]
@@ -20,7 +20,7 @@ def solved(result: Attempt, window: Window) -> Scene:
     solution, certificate = result.solution, result.solution.certificate
     data, surface = solution.formulation.data, Surface(solution, window, steps=90)
     verdict = "Certified: the two bounds meet, so this is the optimum."
-    if not has_direction(solution, decisions(solution)):
+    if not has_direction(solution, solution.decision_function(data.X)):
         verdict += " Here w = 0, so there is no boundary."
     return {
         "status": "uncertified" if result.complaint else "certified",

@@ -109,10 +109,11 @@ class Explorer(anywidget.AnyWidget):
     @traitlets.validate("points")
     def _table(self, proposal: Any) -> Any:
         _require_few(len(proposal.value))
-        table = [checks.vector("A point, [x1, x2, sign, weight],", point, 4).tolist() for point in proposal.value]
-        if any(abs(sign) != 1 or weight <= 0 for _, _, sign, weight in table):
-            raise ValueError("A point is [x1, x2, sign, weight], with a sign of -1 or 1 and a weight above 0.")
-        return table
+        table = checks.floats("points", proposal.value or np.zeros((0, 4)))
+        shaped = table.shape[1:] == (4,) and np.isfinite(table).all()
+        if not (shaped and np.all(np.abs(table[:, 2]) == 1) and np.all(table[:, 3] > 0)):
+            raise ValueError("A point is [x1, x2, sign, weight]: finite, with a sign of -1 or 1 and a weight above 0.")
+        return table.tolist()
 
     def _answer(self, change: Any = None) -> None:
         """Every request gets a scene that names it, since the page waits for that before it sends the next."""

@@ -54,7 +54,7 @@ def draw_hulls(ax: "Axes | None", formulation: Formulation, weights: Array, solu
     origin = np.zeros(2)
     if not two:
         if unit is not None:  # the model's origin is the mean of the raw rows
-            origin = origin + data.columns.mean
+            origin = np.asarray(data.columns.mean)
         P, names = origin + (P - origin) * np.where(y < 0, -1, 1)[:, None], [f"y · {name}" for name in names]
 
     weights, bounds = np.maximum(weights, 0.0), formulation.alpha_from_form(form, form.u)

@@ -49,7 +49,7 @@ def mark(ax: "Axes", formulation: Formulation, P: Array, rows: Array) -> None:
         groups.append((rows[ignored], GREY, "x", "weight 0"))
     for group, colour, marker, label in groups:
         edge = 1.0 if marker == "x" else 0.0
-        ax.scatter(*P[group].T, s=22 * _scale(rows), c=colour, marker=marker, linewidths=edge, label=label, zorder=3)
+        ax.scatter(P[group, 0], P[group, 1], 22 * _scale(rows), colour, marker=marker, lw=edge, label=label, zorder=3)
 
 
 def ring(ax: "Axes", P: Array, rows: Array, weights: Array, label: str) -> None:
@@ -58,7 +58,9 @@ def ring(ax: "Axes", P: Array, rows: Array, weights: Array, label: str) -> None:
     if len(rows):
         area = scale * (50 + 170 * np.abs(weights[rows]) / np.abs(weights).max())
         width = 0.9 * scale * _scale(rows)
-        ax.scatter(*P[rows].T, s=area, facecolors="none", edgecolors=ink(ax), lw=width, label=label, zorder=2.5)
+        ax.scatter(
+            P[rows, 0], P[rows, 1], area, facecolors="none", edgecolors=ink(ax), lw=width, label=label, zorder=2.5
+        )
 
 
 def _scale(rows: Array) -> float:
