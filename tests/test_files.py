@@ -114,6 +114,9 @@ def test_the_flag_that_an_error_names_gives_the_right_numbers(read, content, opt
         (CSV, {"encoding": "nonsense"}, "no text encoding"),
         (CSV + "1,2,no,4\n", {}, "Line 6 has more cells"),
         (CSV + ",,,,,4\n", {"dropna": True}, "Line 6 has more cells"),
+        ("1,2,no,4,5,6\n" + BODY, {}, "Line 1 does not fit"),
+        (CSV + "1," * 200 + "\n" + BODY, {}, "Line 6 (cannot be split|has more cells)"),
+        (CSV + '1,2,"no\n' + BODY, {}, "Line 6 .*quotation"),
         (CSV + "1,no\n", {"dropna": True}, "Line 6 has fewer cells"),
         ("v,kind\n" + BODY, {}, "Line 1 does not fit"),
         (CSV.replace("-3", '"-3'), {}, "Line 3 .*quotation"),
@@ -187,6 +190,11 @@ def test_what_pandas_writes_comes_back_bit_for_bit_without_its_index(read):
     found = read(frame.assign(y=np.arange(30) % 2).to_csv())
     assert np.array_equal(found.data.X, frame.to_numpy(float))
     assert "row names" in found.notes[0]
+
+
+def test_an_empty_column_is_left_out_with_a_note(read):
+    found = read(each_line(BODY, lambda line: line.replace(",", ",,", 1)))
+    assert (found.data.X.tolist(), found.notes) == (X, ("Left out empty columns: 2.",))
 
 
 def test_row_names_from_r(read):

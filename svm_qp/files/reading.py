@@ -95,7 +95,7 @@ def read_unlabelled(
                 "Leave out any others with --label or --drop."
             )
         X = table.numbers(np.arange(len(table.lines)), columns, options)
-        kept = _complete(np.isnan(X).any(axis=1), table.lines, notes)
+        kept = _complete(np.asarray(np.isnan(X).any(axis=1)), table.lines, notes)
         return Unlabelled(X[kept], table.lines[kept], tuple(notes))
 
 
@@ -107,7 +107,9 @@ def _labelled_table(table: Table, options: ReadOptions) -> Labelled:
     if not features:
         raise ValueError(f"There is no feature beside the label, {table.title(label)}. Check --drop and --separator.")
     names = table.feature_names(features)
-    where = table.title(label) + " (--label names another column)" * (options.label is None)
+    hints = ["--label names another column"] * (options.label is None)
+    hints += [f"--header takes line {table.lines[0]} as names"] * (table.header is None and options.header is None)
+    where = table.title(label) + f" ({'; '.join(hints)})" * bool(hints)
     y, wanted = label_values(table.cells[:, label].tolist(), options, notes)
     rows = np.flatnonzero(two_classes(y, wanted, table.lines, where, notes))
     X, y, lines = table.numbers(rows, features, options), y[rows], table.lines[rows]
@@ -144,7 +146,7 @@ def _complete(missing: Array, lines: Array, notes: list[str]) -> Array:
         raise ValueError("Every row has a missing value, so --dropna leaves none. Leave out a column with --drop.")
     if missing.any():
         places = f"line{'s' * int(missing.sum() > 1)} {listed(lines[missing])}"
-        notes.append(f"Left out {counted(int(missing.sum()), 'row')} with a missing value: {places}.")
+        notes.append(f"Left out {counted(missing.sum(), 'row')} with a missing value: {places}.")
     return ~missing
 
 

@@ -28,15 +28,15 @@ def read_records(lines: list[str], options: ReadOptions) -> tuple[Array, Array]:
     cells = np.frompyfunc(lambda cell: cell.strip() if isinstance(cell, str) else "", 1, 1)(cells)
 
     if len(cells) > 1 and options.header is not False and all(is_text(cell) for cell in cells[0] if cell):
-        if (widths[0] == width + 1 and not cells[0, width]) or (
-            widths[0] == width - 1 and not any(cells[1:, width - 1])
-        ):  # a separator ends the header only
+        surplus = cells[:1, width] if widths[0] > width else cells[1:, width - 1]
+        if abs(widths[0] - width) == 1 and not any(surplus):  # a separator ends only the header, or only the rest
             widths[0] = width
         elif widths[0] == width - 1 and _starts_with_row_names(lines, cells, numbers):
             cells[0], widths[0] = np.roll(cells[0], 1), width
 
     _refuse_title(lines, cells, numbers, widths == width, options)
-    for i in np.flatnonzero(widths != width)[:1]:
+    if (widths != width).any():
+        i = np.argmax(widths != width)
         raise ValueError(
             f"Line {numbers[i]} has {'more' if widths[i] > width else 'fewer'} cells than the {width} of most rows: "
             f"{quoted(lines[numbers[i] - 1])}. Mend or delete it, and quote any cell that holds the separator. "
@@ -71,25 +71,31 @@ def _spaced(line: str, separator: str) -> str:
 
 
 def _split(lines: list[str], separator: str, width: int) -> tuple[Array, Array]:
-    """One column more than is expected, which only a row that is too long fills. Absent cells are null."""
-    stream = io.StringIO("".join(_spaced(line, separator) + "\n" for line in lines))
+    """The cells, with room to spare for a title or a row that is too long. Absent cells are null."""
+    lines = [_spaced(line, separator) if line.strip(separator) else "" for line in lines]
+    room = 1 + int(np.clip(max(line.count(separator) for line in lines), width, width + 100))
+    stream = io.StringIO("\n".join(lines) + "\n")
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
             cells = pd.read_csv(
                 stream,
                 sep=separator,
                 engine="python",
-                names=range(width + 1),
+                names=range(room),
                 index_col=False,
                 dtype=object,
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
+                on_bad_lines="error",  # with a function here, pandas drops all that follows an unclosed quote
             ).to_numpy()
     except (pd.errors.ParserError, csv.Error) as error:
         reached = stream.getvalue().count("\n", 0, stream.tell())
-        line = next((i for i, text in enumerate(lines[:reached], 1) if text.count('"') % 2), reached)
-        raise ValueError(f"Line {line} cannot be split into cells ({error}). Check its quotation marks.") from None
+        odd = (i for i, text in enumerate(lines[:reached], 1) if text.count('"') % 2 or text.count(separator) >= room)
+        raise ValueError(
+            f"Line {next(odd, reached)} cannot be split into {width} cells ({error}). "
+            "Check its quotation marks and separators."
+        ) from None
     heights = np.ones(len(cells), dtype=int)
     if len(cells) < len(lines):  # a quoted cell holds a line break
         heights += [sum(cell.count("\n") for cell in row if isinstance(cell, str)) for row in cells]
@@ -103,10 +109,10 @@ def _starts_with_row_names(lines: list[str], cells: Array, numbers: Array) -> bo
 
 def _refuse_title(lines: list[str], cells: Array, numbers: Array, regular: Array, options: ReadOptions) -> None:
     """A title is a row of another length, or text that a spreadsheet has padded with empty cells."""
-    used = (cells[-50:] != "").any(axis=0).sum()
+    used = int((cells[-50:] != "").any(axis=0).sum())
 
     def padded(row: Array) -> bool:
-        return options.header is None and is_text(row[0]) and 2 * np.count_nonzero(row != "") < used
+        return options.header is None and is_text(row[0]) and 2 * sum(map(bool, row)) < used
 
     start = next((i for i, row in enumerate(cells) if regular[i] and not padded(row)), 0)
     if start:
@@ -114,5 +120,5 @@ def _refuse_title(lines: list[str], cells: Array, numbers: Array, regular: Array
             f"Line {numbers[0]} does not fit the table that starts on line {numbers[start]}: "
             f"{quoted(lines[numbers[0] - 1])}. If it is a title or a note, pass --skip-rows {numbers[start] - 1}. "
             f"Otherwise give it {counted(used, 'cell')}, like the other rows"
-            + (", or pass --header or --no-header." if regular[0] else ".")
+            + (", or pass --header or --no-header." if regular[0] else ", and quote any cell that holds the separator.")
         )

@@ -56,7 +56,10 @@ class Table:
             notes.append("Left out column 1, which has no name and holds row names.")
             dropped.add(0)
         blank = [j for j, column in enumerate(self.cells.T) if not any(column) and not (self.header and self.header[j])]
-        return [j for j in range(self.cells.shape[1]) if j not in dropped and j not in blank]
+        last = self.cells.shape[1] - 1  # empty wherever a separator ends each line, which needs no remark
+        if inner := [j + 1 for j in blank if j != last and j not in dropped]:
+            notes.append(f"Left out empty columns: {listed(inner)}.")
+        return sorted(set(range(last + 1)).difference(dropped, blank))
 
     def is_identifier(self, j: int) -> bool:
         """Whether every row has a different whole number or text."""

@@ -14,4 +14,4 @@ def listed(items: Iterable[Any], most: int = 8) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{'' if number == 1 else 's'}"
