@@ -2,13 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint
+.PHONY: demo notebooks test test-notebooks test-browser lint
 
 demo: $(VENV)/.base
 	$(BIN)/svm-qp compare
 
+notebooks: $(VENV)/.notebooks
+	$(BIN)/jupyter lab notebooks/index.ipynb
+
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2
+
+test-notebooks: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n 2 -m course
+
+# Needs Chromium on the PATH.
+test-browser: $(VENV)/.browser
+	$(BIN)/python -m pytest -q -m browser
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -90,7 +90,7 @@ class FeatureSpace(Space):
 
     def _combination(self, beta: Array) -> Measured:
         def work(block: slice) -> Measured:
-            return self._product(self._rows(block).T, beta[block], np.count_nonzero(beta[block]))
+            return self._product(self._rows(block).T, beta[block], int(np.count_nonzero(beta[block])))
 
         parts = parallel.each(work, self._blocks)
         if len(parts) == 1:

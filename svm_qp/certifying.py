@@ -12,6 +12,7 @@ from formulations.formulation import Formulation
 from formulations.kernels import Linear
 from formulations.space import Measured
 from formulations.standard_form import Candidate, StandardForm
+from svm_qp.display import duality_html
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.checker import judge
@@ -76,6 +77,9 @@ class DualityReport:
             f"{'No duality gap' if self.ok else 'Not certified'}: primal {self.primal:.10g}, "
             f"dual {self.dual:.10g}, relative gap {self.relative_gap:.1e}"
         )
+
+    def _repr_html_(self) -> str:
+        return duality_html(self)
 
 
 def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: float | None = None) -> DualityReport:

@@ -1,6 +1,7 @@
 """The primal and the dual of one problem on several solvers, side by side."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from html import escape
@@ -68,8 +69,9 @@ class Comparison:
         """The outcome in one line."""
         failed = [row for row in self.rows if not row.ok]
         if failed:
-            first = f"{failed[0].solver} ({failed[0].side}): {failed[0].message.removeprefix('Not certified')}"
-            return f"NOT CERTIFIED in {len(failed)} of {len(self.rows)} rows. {first.replace(': :', ':')}"
+            row = failed[0]
+            why = re.sub(r"^Not certified( \(.*?\)\.|:) ", "", row.message)
+            return f"NOT CERTIFIED in {len(failed)} of {len(self.rows)} rows. {row.solver} ({row.side}): {why}"
         agreement = f"agree to {self._disagreement():.1e}, relatively (tolerance {self._tol():.0e})"
         if not self.ok:
             return f"NOT CERTIFIED: each row is, but their optima only {agreement}."

@@ -13,6 +13,7 @@ from formulations.kernel_space import KernelSpace
 from formulations.kernels import Linear
 from formulations.space import Measured
 from formulations.standard_form import Candidate
+from svm_qp.display import solution_html
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.checker import Verdict
 from svm_qp.duality.recovery import intercept_intervals
@@ -126,6 +127,9 @@ class Solution:
             f"objective={self.objective:.10g}, relative_gap={self.certificate.relative_gap:.1e}, "
             f"{len(self.support)} support vectors, {'certified' if self.certificate.ok else 'NOT certified'})"
         )
+
+    def _repr_html_(self) -> str:
+        return solution_html(self)
 
 
 def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Solution:

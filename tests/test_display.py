@@ -9,10 +9,13 @@ from problems import blobs
 
 from formulations import RBF, Dataset, HardMargin, SoftMargin
 from svm_qp import certify, check_duality, solve
-from svm_qp.display import certificate_html, duality_html, solution_html
 from svm_qp.solving import attempt
 
 PAIR = Dataset([[1.0], [-1.0], [3.0]], [1, -1, 1])
+
+
+def shown(value):
+    return value._repr_html_()
 
 
 def read(html):
@@ -21,7 +24,7 @@ def read(html):
 
 
 def test_solution():
-    verdict, facts = read(solution_html(solve(HardMargin(PAIR))))
+    verdict, facts = read(shown(solve(HardMargin(PAIR))))
     assert verdict.startswith("✓ Certified")
     assert float(facts["primal (upper bound)"]) == pytest.approx(0.5)
     assert (facts["w"], facts["support vectors"], facts["roles"]) == ("w[0] = 1", "2 of 3 rows", "1 beyond, 2 on")
@@ -29,31 +32,31 @@ def test_solution():
 
 def test_interval_kernel_and_wide_data():
     pair = Dataset([[1.0], [-1.0]], [1, -1])
-    assert "from -0.8 to 0.8" in read(solution_html(solve(SoftMargin(pair, 0.1))))[1]["b"]
-    assert "w" not in read(solution_html(solve(SoftMargin(pair).dual(RBF(1)))))[1]
+    assert "from -0.8 to 0.8" in read(shown(solve(SoftMargin(pair, 0.1))))[1]["b"]
+    assert "w" not in read(shown(solve(SoftMargin(pair).dual(RBF(1)))))[1]
     wide = solve(SoftMargin(Dataset(*blobs(d=50))))
-    w = read(solution_html(wide))[1]["w"]
+    w = read(shown(wide))[1]["w"]
     assert w.startswith(f"w[{np.argmax(np.abs(wide.w))}] = ") and w.endswith("and 42 no larger")
 
 
 def test_names_stay_text():
     name = "<b>$x$ & y"
-    html = solution_html(solve(HardMargin(Dataset(pd.DataFrame({name: PAIR.X[:, 0]}), PAIR.y))))
+    html = shown(solve(HardMargin(Dataset(pd.DataFrame({name: PAIR.X[:, 0]}), PAIR.y))))
     assert read(html)[1]["w"] == f"{name} = 1"
     assert "$x$" not in html
 
 
 def test_failed_certificate_gives_its_reason():
     certificate = certify(HardMargin(PAIR), w=[-1.0], b=0.0)
-    verdict, facts = read(certificate_html(certificate))
+    verdict, facts = read(shown(certificate))
     assert verdict == f"✗ NOT certified. {certificate.reason}"
     assert (facts["primal (upper bound)"], facts["KKT: primal feasibility"]) == ("inf", "4.0e+00")
 
 
 def test_duality_report():
     problem = SoftMargin(PAIR)
-    verdict, facts = read(duality_html(check_duality(solve(problem), solve(problem.dual()))))
+    verdict, facts = read(shown(check_duality(solve(problem), solve(problem.dual()))))
     assert "No duality gap" in verdict and float(facts["dual (lower bound)"]) == pytest.approx(0.5)
     early = attempt(problem.dual(), "osqp", refine=False, options={"max_iter": 1}).solution
-    assert "NOT certified" in read(duality_html(check_duality(solve(problem), early)))[0]
-    assert "NOT certified" in read(solution_html(early))[0]
+    assert "NOT certified" in read(shown(check_duality(solve(problem), early)))[0]
+    assert "NOT certified" in read(shown(early))[0]

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from formulations.arrays import Array
+from svm_qp.duality.display import certificate_html
 
 
 @dataclass(frozen=True)
@@ -70,3 +71,6 @@ class Certificate:
         verdict = "Certified" if self.ok else "Not certified"
         bounds = f"{self.dual:.12g} <= optimum <= {self.primal:.12g} (relative gap {self.relative_gap:.1e})"
         return f"{verdict}: {bounds}" + (f"\n{self.reason}" if self.reason else "")
+
+    def _repr_html_(self) -> str:
+        return certificate_html(self)

@@ -22,6 +22,11 @@ class Settings:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
+    def expired(self) -> bool:
+        """Whether the deadline has passed."""
+        return time.perf_counter() > self.deadline
+
+    @property
     def seconds_left(self) -> float | None:
         """Always above 0, since some solvers read 0 as no limit. None if there is none."""
         return max(self.deadline - time.perf_counter(), 1e-6) if math.isfinite(self.deadline) else None

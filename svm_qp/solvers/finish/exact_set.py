@@ -90,7 +90,7 @@ def pruned(form: StandardForm, optimum: Candidate) -> Candidate:
     for closeness in (1e-9, 1e-13):
         low = free & (alpha <= closeness * alpha.max()) & (alpha < form.u / 2)
         high = free & (alpha >= form.u * (1 - closeness))
-        suspects = np.count_nonzero(low | high)
+        suspects = int(np.count_nonzero(low | high))
         if suspects not in (0, tried):
             moved = np.where(low, 0.0, np.where(high, form.u, alpha))
             if better := settle(form, Candidate(moved, optimum.w, optimum.b), rounds=3):

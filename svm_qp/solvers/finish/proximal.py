@@ -38,8 +38,7 @@ def proximal_steps(form: StandardForm, point: Candidate, sigma: float, deadline:
 
 def natural_step(form: StandardForm, alpha: Array) -> float:
     """The sigma at which a typical residual moves a multiplier by its typical size."""
-    lengths = form.space.diagonal()
-    lengths = float(lengths.mean()) or 1.0
+    lengths = float(form.space.diagonal().mean()) or 1.0
     reach = float(np.abs(form.p).max())
     if alpha.any():
         typical = float(alpha @ alpha / alpha.sum())
