@@ -1,0 +1,187 @@
+"""Support vector regression."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from formulations import checks
+from formulations.arrays import Array, Matrix
+from formulations.feature_space import exact_offset
+from formulations.formulation import Formulation
+from formulations.paired import Paired, switch
+from formulations.program import BUILDING, Program
+from formulations.standard_form import Candidate, StandardForm
+from formulations.statement import Statement
+
+
+@dataclass(frozen=True, repr=False)
+class _RegressionProblem(Paired):
+    """In the standard form a sample has a row for each wall of the tube, and alpha is their difference."""
+
+    C: float = 1.0
+    epsilon: float = 0.1
+    intercept: bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "C", checks.positive("C", self.C, infinite=True))
+        object.__setattr__(self, "epsilon", checks.positive("epsilon", self.epsilon, zero=True))
+        object.__setattr__(self, "intercept", switch("intercept", self.intercept))
+        if max(np.abs(self.y).max(), self.epsilon) > checks.MAX_MAGNITUDE:
+            raise ValueError(f"y and epsilon must be at most {checks.MAX_MAGNITUDE:g} in size. Scale them.")
+
+    @cached_property
+    def y(self) -> Array:
+        """The targets of the rows that take part."""
+        if self.data.y is None:
+            raise ValueError("Regression needs targets: pass y to Dataset(X, y).")
+        return checks.vector("y", self.data.y, len(self.data))[self.data.kept]
+
+    @property
+    def hard(self) -> bool:
+        """Whether every row must lie in the tube."""
+        return self.C == np.inf
+
+    @cached_property
+    def _level(self) -> float:
+        """What is taken off targets that lie far from 0, without rounding, and given back to b."""
+        offset = exact_offset(self.y[:, None]) if self.intercept else None
+        return 0.0 if offset is None else float(offset[0])
+
+    def standard_form(self) -> StandardForm:
+        sign = np.repeat([1.0, -1.0], len(self.y))
+        p, u = sign * np.tile(self.y - self._level, 2) - self.epsilon, np.tile(self.C * self.s, 2)
+        return StandardForm.of(self.data, self.kernel, sign=sign, p=p, u=u, c=sign if self.intercept else None)
+
+    def alpha_from_form(self, form: StandardForm, alpha: Array) -> Array:
+        return form.per_sample(form.sign * alpha)
+
+    def alpha_to_form(self, form: StandardForm, alpha: Array) -> Array:
+        return np.asarray(np.maximum(form.sign * alpha[form.sample], 0.0))
+
+    def model_from_form(self, b: Array) -> tuple[float, float]:
+        return 1.0, float(b.sum()) + self._level
+
+    def model_to_form(self, form: StandardForm, given: Candidate) -> Candidate:
+        return super().model_to_form(form, given if given.b is None else replace(given, b=given.b - self._level))
+
+    def infeasible(self, form: StandardForm, weights: Array, distance: float) -> ValueError:
+        return ValueError(
+            f"No model keeps every target within epsilon = {self.epsilon:g}, as an infinite C demands. "
+            "Raise epsilon, or use a finite C."
+        )
+
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        return {**({} if self.hard else {"C": self.C}), r"\epsilon": self.epsilon, **self._kernel_entry}
+
+
+@dataclass(frozen=True, repr=False)
+class Regression(_RegressionProblem):
+    """A flat function, traded against the slack xi by which targets lie outside a tube around it.
+
+        minimise    1/2 |w|^2 + C sum_i s_i xi_i
+        subject to  y_i - (w.x_i + b) <= epsilon + xi_i
+                    (w.x_i + b) - y_i <= epsilon + xi_i
+                    xi_i >= 0
+
+    No target is both above the tube and below it, so one slack serves both walls. An infinite C allows none.
+    """
+
+    def state(self, X: Matrix) -> Program:
+        return self._fitting(X, self.y - self._level)
+
+    def build(self) -> Program:
+        space = self.standard_form().space
+        with BUILDING:  # on the targets as they are, so that the variable b is the model's
+            return self._fitting(space.X if space.explicit else space.factor()[0], self.y)
+
+    def _fitting(self, X: Matrix, y: Array) -> Program:
+        import cvxpy as cp
+
+        n, d = X.shape
+        w, b = cp.Variable(d, name="w"), cp.Variable(name="b") if self.intercept else 0.0
+        xi = 0.0 if self.hard else cp.Variable(n, name="xi")
+        return Program.of(
+            cp.Minimize(cp.sum_squares(w) / 2 + (0.0 if self.hard else self.C * (self.s @ xi))),
+            above=y - (X @ w + b) <= self.epsilon + xi,
+            below=(X @ w + b) - y <= self.epsilon + xi,
+            slack=None if self.hard else xi >= 0,
+        )
+
+    def statement(self) -> Statement:
+        f, room = f"({self._w_x} + b)" if self.intercept else self._w_x, r"\epsilon" + r" + \xi_i" * (not self.hard)
+        return Statement(
+            "minimise",
+            r"\tfrac12 \lVert w \rVert^2" + rf" + C \sum_i{self._weighted(' s_i')} \xi_i" * (not self.hard),
+            {
+                "above": rf"y_i - {f} \le {room}",
+                "below": rf"{f} - y_i \le {room}",
+                "slack": None if self.hard else r"\xi_i \ge 0",
+            },
+            self._parameters,
+        )
+
+    def read(self, program: Program) -> Candidate:
+        return Candidate(_walls(program.multiplier("above", "below")), program.value("w"), program.value("b"))
+
+    def dual(self, kernel: Any = None) -> "RegressionDual":
+        """The Lagrangian dual, in which a kernel may replace the inner products."""
+        return self._as(RegressionDual, kernel)
+
+    def counterpart(self) -> Formulation:
+        return self.dual()
+
+
+@dataclass(frozen=True, repr=False)
+class RegressionDual(_RegressionProblem):
+    """The dual of regression, where alpha_i is the price of the upper wall less that of the lower one.
+
+    maximise    sum_i y_i alpha_i - epsilon sum_i |alpha_i| - 1/2 |sum_i alpha_i x_i|^2
+    subject to  -C s_i <= alpha_i <= C s_i
+                sum_i alpha_i = 0
+    """
+
+    side: ClassVar[str] = "dual"
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        alpha, y = cp.Variable(X.shape[0], name="alpha"), self.y - self._level  # the balance cancels the level
+        return Program.of(
+            cp.Maximize(y @ alpha - self.epsilon * cp.norm1(alpha) - cp.sum_squares(X.T @ alpha) / 2),
+            lower=None if self.hard else alpha >= -self.C * self.s,
+            upper=None if self.hard else alpha <= self.C * self.s,
+            balance=cp.sum(alpha) == 0 if self.intercept else None,
+        )
+
+    def statement(self) -> Statement:
+        bound = "C" + self._weighted(" s_i")
+        return Statement(
+            "maximise",
+            r"\sum_i y_i \alpha_i - \epsilon \sum_i |\alpha_i| - " + self._half_square(r"\alpha_i"),
+            {
+                "lower": None if self.hard else rf"\alpha_i \ge -{bound}",
+                "upper": None if self.hard else rf"\alpha_i \le {bound}",
+                "balance": r"\sum_i \alpha_i = 0" if self.intercept else None,
+            },
+            self._parameters,
+        )
+
+    def read(self, program: Program) -> Candidate:
+        alpha = program.value("alpha")
+        return Candidate(None if alpha is None else np.maximum(np.concatenate([alpha, -alpha]), 0.0))
+
+    def primal(self) -> Regression:
+        """The problem whose dual this is."""
+        return self._as(Regression)
+
+    def counterpart(self) -> Formulation:
+        return self.primal()
+
+
+def _walls(prices: Array | None) -> Array | None:
+    """The two walls' prices without what they have in common, which moves no w and never raises the dual."""
+    return None if prices is None else prices - np.tile(prices.reshape(2, -1).min(axis=0), 2)
