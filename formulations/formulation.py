@@ -30,6 +30,8 @@ class Formulation(ABC):
     side: ClassVar[str] = "primal"
     cone: ClassVar[str] = "quadratic"
     """The kind of program that `state` writes: "quadratic" (or linear), or "second-order cone"."""
+    in_standard_form: ClassVar[bool] = True
+    """False where the form has a penalty other than 1/2 |w|^2, which only solvers that read `state` can take."""
     misclassified_above: ClassVar[float] = math.inf
     """The slack past which a row is on the wrong side."""
 
@@ -129,7 +131,8 @@ class Formulation(ABC):
 
     def __repr__(self) -> str:
         fields = sorted(dataclasses.fields(self)[1:], key=lambda field: bool(field.kw_only))
-        names = [field.name for field in fields if field.repr]
+        # A field with repr=False is still shown once it differs from its default.
+        names = [field.name for field in fields if field.repr or _differs(getattr(self, field.name), field.default)]
         parts = [repr(self.data), *(f"{name}={getattr(self, name)!r}" for name in names)]
         return f"{type(self).__name__}({', '.join(parts)})"
 
@@ -138,3 +141,7 @@ class Formulation(ABC):
 
     def _repr_latex_(self) -> str:
         return f"$$\n{self.latex()}\n$$"
+
+
+def _differs(value: Any, default: Any) -> bool:
+    return default is not dataclasses.MISSING and (value != default) is True

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,6 +122,10 @@ class Solution:
             "gap": self.certificate.row_gaps,
         }
         return pd.DataFrame({name: v for name, v in columns.items() if v is not None}, index=data.index)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the solution to a file that `svm_qp.load` reads."""
+        import_module("svm_qp.storage").save(self, path)
 
     def __repr__(self) -> str:
         return (

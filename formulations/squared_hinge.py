@@ -1,0 +1,117 @@
+"""The soft margin with squared slack, and its dual."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from formulations.arrays import Matrix
+from formulations.classifier import MarginClassifier
+from formulations.formulation import Formulation
+from formulations.hard_margin import HardMargin
+from formulations.kernels import Kernel, Linear, as_kernel
+from formulations.program import Program
+from formulations.standard_form import StandardForm
+from formulations.statement import Statement
+
+
+@dataclass(frozen=True, repr=False)
+class _Squared(MarginClassifier):
+    """What the two sides share. In the standard form, alpha has no upper bound and a curvature instead."""
+
+    C: float = 1.0
+    kernel: Kernel = field(default=Linear(), kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "kernel", as_kernel(self.kernel))
+
+    def standard_form(self) -> StandardForm:
+        c, d = self.y if self.intercept else None, 1 / (2 * self.C * self.s)
+        return StandardForm.of(self.data, self.kernel, sign=self.y, p=1.0, u=float("inf"), d=d, c=c)
+
+    def _parameters(self, kernel_name: str) -> dict[str, Any]:
+        return ({} if self.hard else {"C": self.C}) | ({} if self.kernel == Linear() else {kernel_name: self.kernel})
+
+
+@dataclass(frozen=True, repr=False)
+class SquaredHinge(_Squared):
+    """A soft margin that forgives small shortfalls more, and large ones less, than the hinge does.
+
+        minimise    1/2 |w|^2 + C sum_i s_i xi_i^2
+        subject to  y_i (w.x_i + b) >= 1 - xi_i
+
+    A negative slack would cost something and help nothing, so xi_i >= 0 need not be asked for. With a `kernel`,
+    the x_i are the rows l_i of a factor of the Gram matrix.
+    """
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        if self.hard:
+            return HardMargin(self.data, intercept=self.intercept).state(X)
+        n, d = X.shape
+        w, b, xi = cp.Variable(d, name="w"), self._intercept_variable(), cp.Variable(n, name="xi")
+        return Program.of(
+            cp.Minimize(cp.sum_squares(w) / 2 + self.C * cp.sum_squares(cp.multiply(self.s**0.5, xi))),
+            margin=cp.multiply(self.y, X @ w + b) >= 1 - xi,
+        )
+
+    def statement(self) -> Statement:
+        score, soft = self._score("x_i" if self.kernel == Linear() else "l_i"), not self.hard
+        return Statement(
+            "minimise",
+            r"\tfrac12 \lVert w \rVert^2" + rf" + C \sum_i{self._s_i} \xi_i^2" * soft,
+            {"margin": rf"y_i ({score}) \ge 1" + r" - \xi_i" * soft},
+            self._parameters(r"l_x^\top l_z = K(x, z)"),
+        )
+
+    def dual(self, kernel: Any = None) -> "SquaredHingeDual":
+        """The Lagrangian dual, in which a kernel may replace the inner products."""
+        kernel = self.kernel if kernel is None else kernel
+        return SquaredHingeDual(self.data, self.C, intercept=self.intercept, kernel=kernel)
+
+    def counterpart(self) -> Formulation:
+        return self.dual()
+
+
+@dataclass(frozen=True, repr=False)
+class SquaredHingeDual(_Squared):
+    """The hard margin's dual, with 1 / (2 C s_i) added to the diagonal of the Gram matrix.
+
+        maximise    sum_i alpha_i - 1/2 |sum_i alpha_i y_i x_i|^2 - sum_i alpha_i^2 / (4 C s_i)
+        subject to  alpha_i >= 0
+                    sum_i alpha_i y_i = 0
+
+    Minimising the Lagrangian over xi gives alpha_i = 2 C s_i xi_i, so alpha is unique and has no upper bound.
+    """
+
+    side: ClassVar[str] = "dual"
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        alpha = cp.Variable(X.shape[0], name="alpha")
+        w = X.T @ cp.multiply(self.y, alpha)
+        slack_cost = 0.0 if self.hard else cp.sum_squares(cp.multiply((4 * self.C * self.s) ** -0.5, alpha))
+        return Program.of(
+            cp.Maximize(cp.sum(alpha) - cp.sum_squares(w) / 2 - slack_cost),
+            lower=alpha >= 0,
+            balance=self.y @ alpha == 0 if self.intercept else None,
+        )
+
+    def statement(self) -> Statement:
+        square = r"\lVert \sum_i \alpha_i y_i x_i \rVert^2"
+        if self.kernel != Linear():
+            square = r"\sum_{ij} \alpha_i \alpha_j y_i y_j K(x_i, x_j)"
+        return Statement(
+            "maximise",
+            rf"\sum_i \alpha_i - \tfrac12 {square}" + rf" - \sum_i \alpha_i^2 / (4 C{self._s_i})" * (not self.hard),
+            {"lower": r"\alpha_i \ge 0", "balance": r"\sum_i \alpha_i y_i = 0" if self.intercept else None},
+            self._parameters("K(x, z)"),
+        )
+
+    def primal(self) -> SquaredHinge:
+        """The problem whose dual this is."""
+        return SquaredHinge(self.data, self.C, intercept=self.intercept, kernel=self.kernel)
+
+    def counterpart(self) -> Formulation:
+        return self.primal()
