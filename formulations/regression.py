@@ -1,5 +1,6 @@
 """Support vector regression."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -42,7 +43,7 @@ class _RegressionProblem(Paired):
     @property
     def hard(self) -> bool:
         """Whether every row must lie in the tube."""
-        return self.C == np.inf
+        return math.isinf(self.C)
 
     @cached_property
     def _level(self) -> float:
