@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a two-dimensional float64 array, or a SciPy CSR array
+Index: TypeAlias = slice | Array
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -51,6 +52,26 @@ def used_columns(X: Matrix) -> tuple[Matrix, Array]:
     if len(used) == 0:
         return sp.csr_array((X.shape[0], 1)), np.zeros(1, dtype=int)
     return sp.csr_array((X.data, indices, X.indptr), shape=(X.shape[0], len(used))), used
+
+
+def fingerprints(X: Matrix) -> Array:
+    """A number for each row, the same for rows that are equal and hardly ever for others."""
+    probe = np.sqrt(np.arange(2.0, 2 + X.shape[1])) * np.cos(np.arange(1.0, 1 + X.shape[1]) ** 1.5)
+    return np.asarray(X @ probe if sp.issparse(X) else np.einsum("ij,j->i", X, probe))
+
+
+def first_copies(X: Matrix) -> Array:
+    """For each row, the position of one copy of it that stands for them all; its own, if copies are rare."""
+    keys, first = fingerprints(X), np.arange(X.shape[0])
+    order = np.argsort(keys)
+    new = np.append(True, keys[order[1:]] != keys[order[:-1]])
+    if new.mean() > 0.995:
+        return first
+    rows, leaders = order[~new], order[new][np.cumsum(new)[~new] - 1]
+    for part in spans(len(rows), 2**17 // min(X.shape[1], 256)):
+        equal = np.ravel((X[rows[part]] != X[leaders[part]]).sum(axis=1)) == 0
+        first[rows[part][equal]] = leaders[part][equal]
+    return first
 
 
 def spans(count: int, size: int) -> list[slice]:

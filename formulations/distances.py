@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.arrays import EPS, Array, Matrix, dense, spans, squared_norms
+from formulations.arrays import EPS, Array, Index, Matrix, dense, spans, squared_norms
 
 FAR = 32.0  # past this gamma |x|^2, expanding the square loses more than five bits
 _NEGLIGIBLE = -60.0  # an exponent whose exponential no sum of kernel values can feel
@@ -31,7 +31,7 @@ class Exponents:
         self.right[:, :-2] *= 2 * gamma
         self.right[:, -2:] = self.right[:, :-3:-1].copy()
 
-    def __call__(self, rows: slice, columns: slice) -> Array:
+    def __call__(self, rows: Index, columns: Index) -> Array:
         reach = self.reach[rows]
         if sp.issparse(self.A):
             block = dense(self.A[rows] @ self.B[columns].T) * (2 * self.gamma)
@@ -46,6 +46,11 @@ class Exponents:
             for part in spans(len(i), max(256, 2**18 // A.shape[1])):
                 block[i[part], j[part]] = -self.gamma * squared_norms(A[i[part]] - B[j[part]])
         return block
+
+
+def roughness_of(reach: Array, entries: float) -> Array:
+    """The relative error, in units of eps, of the exponentials for rows with this reach and so many entries."""
+    return np.asarray(1 + 2 * (1 + entries**0.5 / 4) * np.where(reach > FAR, 2.0, reach))
 
 
 def worth_densifying(X: Matrix) -> bool:

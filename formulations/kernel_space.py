@@ -1,22 +1,23 @@
 """Points known only through a kernel."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse as sp
 
-from formulations import parallel
-from formulations.arrays import EPS, Array, Matrix, spans
+from formulations import gram as _gram
+from formulations.arrays import EPS, Array, Matrix, first_copies, spans
 from formulations.errors import NotPSDError
-from formulations.kernels import Kernel
+from formulations.gram import SMALL, Gram, finite, gram_of
+from formulations.kept_gram import KeptGram, shared, sharing
+from formulations.kernels import Kernel, is_precomputed
 from formulations.space import Measured, Recent, Space
 
 MAX_FACTOR_ROWS = 4_000
 MAX_TESTED_ROWS = 10_000
-_KEPT_WHOLE = 600  # rows up to which the Gram matrix is computed once and kept
 
 
 class KernelSpace(Space):
@@ -24,6 +25,11 @@ class KernelSpace(Space):
 
     A kernel's values carry rounding of their own, for which no worst case is known. The allowance is
     therefore an estimate, set out in docs/certificate.md, which treats separate roundings as independent.
+
+    Attributes:
+        values: The kernel's values. In a large space, copies of a row share theirs.
+        index: Each point's position in `values`.
+        copies: Whether two points share a position.
     """
 
     explicit = False
@@ -31,62 +37,71 @@ class KernelSpace(Space):
 
     def __init__(self, kernel: Kernel, X: Matrix, rows: Array) -> None:
         self.kernel, self.universal = kernel, kernel.universal
-        self.count = self.dimension = len(rows)
-        self.landmarks = kernel.landmarks(X, rows)
-        self.X = X if len(rows) == X.shape[0] else X[rows]
-        self.matrix: Array | None = None
-        self.roughness: Array = np.zeros(self.count)
-        self._recent = Recent(keep=2)
-        if not kernel.psd and self.count > MAX_TESTED_ROWS:
+        self.count = self.dimension = n = len(rows)
+        if not kernel.psd and n > MAX_TESTED_ROWS:
             raise ValueError(
                 f"This kernel may not be positive semidefinite, and that is tested only up to "
-                f"{MAX_TESTED_ROWS:,} rows; there are {self.count:,}. If you know that it is, pass "
+                f"{MAX_TESTED_ROWS:,} rows; there are {n:,}. If you know that it is, pass "
                 "kernel.assume_psd(), or as_kernel(function).assume_psd() for a function."
             )
-        if self.count <= _KEPT_WHOLE or not kernel.psd:
-            self.keep_matrix()
+        self._X, self._rows, self._recent = X, rows, Recent(keep=2)
+        self._last: tuple[Array, Measured, float] | None = None
+        first = first_copies(self.X) if n > SMALL and kernel.universal else np.arange(n)
+        distinct = np.flatnonzero(first == np.arange(n))
+        self.copies = len(distinct) < n
+        self.values: Gram
+        if common := shared(kernel, X):
+            self.values, self.index = common, rows[first]
+        else:
+            A = X[rows[distinct]] if self.copies else self.X
+            B = A if self.copies else self.landmarks
+            self.values, self.index = gram_of(kernel, A, B, large=n > SMALL), np.searchsorted(distinct, first)
+        if len(distinct) <= SMALL or not kernel.psd:
+            self.keep(math.inf)
         if not kernel.psd:
-            _require_psd(self.gram(np.arange(self.count)))
+            _require_psd(self.gram(np.arange(n)))
 
-    def keep_matrix(self) -> None:
-        """Compute the Gram matrix once, and answer from it from now on."""
-        if self.matrix is None:
-            self.matrix, self.roughness = self._block(self.X, self.landmarks)
+    @cached_property
+    def X(self) -> Matrix:  # type: ignore[override]
+        return self._X if self.count == self._X.shape[0] else self._X[self._rows]
+
+    @cached_property
+    def landmarks(self) -> Matrix:
+        """What stands for the points as the second argument of the kernel."""
+        return self.kernel.landmarks(self._X, self._rows) if is_precomputed(self.kernel) else self.X
+
+    def keep(self, memory: float) -> None:
+        """From now on, keep the rows of the Gram matrix that are computed, up to so many bytes."""
+        if not isinstance(self.values, KeptGram):
+            self.values = KeptGram(self.values, memory)
 
     def combine(self, beta: Array) -> Array:
         return beta
 
     def scores(self, w: Array, at: Array | None = None) -> Array:
-        if self.matrix is None:
-            return np.asarray(self.measure_scores(w, at).value)
-        scores = self.matrix @ w
-        return np.asarray(scores if at is None else scores[at])
+        return np.asarray(self._sums(w, at)[0])
 
     def inner(self, w: Array, v: Array, scores_of_v: Array) -> float:
         return float(w @ scores_of_v)
 
     def gram(self, at: Array) -> Array:
-        if self.matrix is not None:
-            return self.matrix[np.ix_(at, at)]
-        return self._block(self.X[at], self.landmarks[at])[0]
+        return self.values.block(self.index[at], self.index[at])
 
     def diagonal(self) -> Array:
         return self._diagonal
 
     @cached_property
     def _diagonal(self) -> Array:
-        if self.matrix is not None:
-            return self.matrix.diagonal().copy()
-        return _finite(self.kernel.diagonal(self.X, self.landmarks))
+        return finite(self.kernel.diagonal(self.X, self.landmarks))
 
     def factor(self) -> tuple[Matrix, Callable[[Array], Array]]:
         """K = U diag(lambda) U' gives L = U sqrt(lambda), less the directions that are only rounding."""
         if self.count > MAX_FACTOR_ROWS:
             raise ValueError(
                 f"A kernel problem goes to cvxpy as a dense {self.count:,} x {self.count:,} factor, and the "
-                f"limit is {MAX_FACTOR_ROWS:,} rows. Use fewer rows."
+                f'limit is {MAX_FACTOR_ROWS:,} rows. Use solver="native", which needs no factor.'
             )
-        self.keep_matrix()
+        self.keep(math.inf)
         values, vectors = np.linalg.eigh(self.gram(np.arange(self.count)))
         keep = values > 1e-13 * values[-1]
         if not keep.any():
@@ -98,7 +113,7 @@ class KernelSpace(Space):
         return Measured(beta, np.zeros_like(beta), np.abs(beta))
 
     def measure_scores(self, w: Array, at: Array | None = None) -> Measured:
-        return self._recent.get(w, self._measure) if at is None else self._measure(w, at)
+        return self._recent.get(w, self._measure_all) if at is None else self._measure(w, at)
 
     def measure_square(self, w: Measured) -> Measured:
         scores, weights = self.measure_scores(w.value), np.abs(w.value)
@@ -108,60 +123,57 @@ class KernelSpace(Space):
     def total(self, errors: Array) -> float:
         return min(float(errors.sum()), 3 * float(np.linalg.norm(errors)))
 
+    def _sums(self, w: Array, at: Array | None) -> Array:
+        """K w and |K| |w| at these points."""
+        used = np.flatnonzero(w)
+        sources, beta, weights = self.index[used], w[used], np.abs(w[used])
+        targets = self.index if at is None else self.index[at]
+        if not self.copies:
+            return self.values.sums(sources, targets, beta, weights)
+        sources, source = np.unique(sources, return_inverse=True)
+        targets, target = np.unique(targets, return_inverse=True)
+        folded = (np.bincount(source, v, len(sources)).astype(float) for v in (beta, weights))
+        return self.values.sums(sources, targets, *folded).take(target, axis=1)
+
     def _measure(self, w: Array, at: Array | None = None) -> Measured:
-        used, where = np.flatnonzero(w), slice(None) if at is None else at
-        if self.matrix is not None:
-            block = self.matrix[used][:, where]
-            value, size, roughness = w[used] @ block, np.abs(w[used]) @ np.abs(block), self.roughness[where]
-        else:
-            X = self.X if at is None else self.X[at]
-            value, size, roughness = expand(self.kernel, X, self.landmarks[used], w[used])
+        (value, size), where = self._sums(w, at), slice(None) if at is None else at
         lengths = np.sqrt(np.abs(self.diagonal()))
-        largest_term = lengths[where] * np.max(lengths[used] * np.abs(w[used]), initial=0.0)
+        largest_term = lengths[where] * np.max(lengths * np.abs(w))
         scatter = np.minimum(size, 2 * np.sqrt(size) * np.sqrt(largest_term))
-        return Measured(_finite(value), EPS * (2 * size + roughness * scatter), size)
+        return Measured(finite(value), EPS * (2 * size + self.values.roughness[self.index[where]] * scatter), size)
 
-    def _block(self, A: Matrix, B: Matrix) -> tuple[Array, Array]:
-        blocks = self.kernel.blocks(A, B)
-        K = np.empty((A.shape[0], B.shape[0]))
-
-        def work(rows: slice) -> None:
-            with np.errstate(over="ignore", invalid="ignore"):
-                K[rows] = _finite(blocks.at(rows, slice(None)))
-
-        parallel.each(work, spans(len(K), max(128, 2**17 // max(len(K), 1))))
-        return K, np.broadcast_to(blocks.roughness, len(K))
-
-
-def expand(kernel: Kernel, X: Matrix, landmarks: Matrix, beta: Array) -> tuple[Array, Array, Array]:
-    """K(X, landmarks) beta, the same in absolute values, and each row's roughness.
-
-    The work goes in tiles that fit the processor's cache, on every core.
-    """
-    n, width = X.shape
-    sums, roughness = np.zeros((2, n)), np.zeros(n)
-    weights = np.abs(beta)
-    columns = spans(len(beta), math.ceil(len(beta) / max(1, math.ceil(len(beta) / 768))))
-    height = 512 if sp.issparse(X) or width > 200 else max(128, 2**16 // max(1, min(len(beta), 768)))
-    for chunk in spans(n if len(beta) else 0, max(8192, 2**22 // width)):
-        blocks = kernel.blocks(X[chunk], landmarks)
-        roughness[chunk] = blocks.roughness
-
-        def work(rows: slice, at: Callable[..., Array] = blocks.at, out: Array = sums[:, chunk]) -> None:
-            with np.errstate(over="ignore", invalid="ignore"):
-                for part in columns:
-                    K = at(rows, part)
-                    out[0, rows] += K @ beta[part]
-                    out[1, rows] += (K if kernel.nonnegative else np.abs(K)) @ weights[part]
-
-        parallel.each(work, spans(chunk.stop - chunk.start, height))
-    return sums[0], sums[1], roughness
+    def _measure_all(self, w: Array) -> Measured:
+        """A pass over the data, or in a large space, the last pass and one for a small change of w."""
+        if self._last is not None and self.count > SMALL:
+            earlier, scores, drift = self._last
+            change = w - earlier
+            drift += np.abs(change).sum() + 0.01 * np.abs(w).sum()
+            if drift < np.abs(w).sum() / 4 and np.count_nonzero(change) < 0.7 * np.count_nonzero(w):
+                more = self._measure(change)
+                value = scores.value + more.value
+                scores = Measured(value, scores.error + more.error + EPS * np.abs(value), scores.size + more.size)
+                self._last = (w.copy(), scores, drift)
+                return scores
+        self._last = (w.copy(), self._measure(w), 0.0)
+        return self._last[1]
 
 
-def _finite(values: Array) -> Array:
-    if not np.isfinite(values).all():
-        raise ValueError("The kernel gives NaN or infinity on this data. Scale the features, or mend the kernel.")
-    return values
+def expand(kernel: Kernel, X: Matrix, landmarks: Matrix, beta: Array) -> tuple[Array]:
+    """K(X, landmarks) beta, as the first item."""
+    return (_gram.expand(kernel, X, landmarks, beta),)
+
+
+@contextmanager
+def shared_gram(kernel: Kernel, X: Matrix) -> Iterator[Array | None]:
+    """Share kernel values between problems on X. Yields the whole matrix, or None if it is not kept."""
+    if kernel.features(X[:1]) is not None:
+        yield None
+        return
+    with sharing(kernel, X) as values:
+        n = X.shape[0]
+        yield (
+            values.rows if len(values.rows) == n and np.array_equal(values.slots(np.arange(n)), np.arange(n)) else None
+        )
 
 
 def _require_psd(K: Array) -> None:

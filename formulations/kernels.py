@@ -13,8 +13,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations import checks
-from formulations.arrays import Array, Matrix, dense, spans, used_columns
-from formulations.distances import FAR, Exponents
+from formulations.arrays import Array, Index, Matrix, dense, spans, used_columns
+from formulations.distances import Exponents, roughness_of
 
 MAX_EXPLICIT_FEATURES = 300
 
@@ -23,7 +23,7 @@ MAX_EXPLICIT_FEATURES = 300
 class Blocks:
     """The matrix K(A, B), a block at a time, and each row's relative rounding error in units of eps."""
 
-    at: Callable[[slice, slice], Array]
+    at: Callable[[Index, Index], Array]
     roughness: Array | float = 4.0
 
 
@@ -182,12 +182,12 @@ class RBF(_Radial):
     def blocks(self, A: Matrix, B: Matrix) -> Blocks:
         exponents = Exponents(A, B, self.gamma)
 
-        def at(rows: slice, columns: slice) -> Array:
+        def at(rows: Index, columns: Index) -> Array:
             block = exponents(rows, columns)
             return np.asarray(np.exp(block, out=block))
 
-        spread = 1 + math.sqrt(A.shape[1] if not sp.issparse(A) else A.nnz / max(A.shape[0], 1)) / 4
-        return Blocks(at, 1 + 2 * spread * np.where(exponents.reach > FAR, 2.0, exponents.reach))
+        entries = A.nnz / max(A.shape[0], 1) if sp.issparse(A) else A.shape[1]
+        return Blocks(at, roughness_of(exponents.reach, entries))
 
     def latex(self) -> str:
         return rf"\exp(-{latex_number(self.gamma)}\, \lVert x - z \rVert^2)"
@@ -200,7 +200,7 @@ class Laplacian(_Radial):
     def blocks(self, A: Matrix, B: Matrix) -> Blocks:
         from scipy.spatial.distance import cdist
 
-        def at(rows: slice, columns: slice) -> Array:
+        def at(rows: Index, columns: Index) -> Array:
             left, right = A[rows], B[columns]
             if sp.issparse(left) and sp.issparse(right):
                 both = used_columns(sp.vstack([left, right], format="csr"))[0]
@@ -241,7 +241,8 @@ class Precomputed(Kernel):
         return rows[:, None]
 
     def blocks(self, A: Matrix, B: Matrix) -> Blocks:
-        return Blocks(lambda rows, columns: dense(A[rows][:, B[columns, 0]]), 0.0)
+        positions = np.arange(A.shape[0])[:, None]
+        return Blocks(lambda rows, columns: dense(A[positions[rows], B[columns, 0]]), 0.0)
 
     def __call__(self, A: Any, B: Any = None) -> Array:
         return dense(checks.matrix(A))
@@ -257,7 +258,7 @@ class Function(Kernel):
     function: Callable[[Matrix, Matrix], Any]
 
     def blocks(self, A: Matrix, B: Matrix) -> Blocks:
-        def at(rows: slice, columns: slice) -> Array:
+        def at(rows: Index, columns: Index) -> Array:
             left, right = A[rows], B[columns]
             block = checks.floats("The kernel's result", dense(self.function(left, right)))
             if block.shape != (shape := (left.shape[0], right.shape[0])):

@@ -7,7 +7,7 @@ import numpy as np
 
 from formulations.arrays import Array, Matrix, shifted
 from formulations.columns import Columns
-from formulations.kernel_space import expand
+from formulations.gram import expand
 from formulations.kernels import Kernel
 
 
@@ -34,7 +34,7 @@ class Model:
         """f(x) for rows that are already in the model's columns and units, as those of its Dataset are."""
         if self.landmarks is None:
             return np.asarray(shifted(self.kernel.features(X), self.shift) @ self.weights + self.b)
-        return np.asarray(expand(self.kernel, X, self.landmarks, self.weights)[0] + self.b)
+        return np.asarray(expand(self.kernel, X, self.landmarks, self.weights) + self.b)
 
     def predict(self, X: Any) -> Array:
         """The label on the side of each row, or the value itself for a model without labels."""

@@ -11,15 +11,18 @@ import numpy as np
 
 from formulations import checks, parallel
 from formulations.formulation import Formulation
+from formulations.kept_gram import DEFAULT_MEMORY
 from formulations.standard_form import Candidate, StandardForm
 from svm_qp.certifying import require_formulation
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.witness import Witness, find_witness, twin_witness
 from svm_qp.errors import NotCertifiedWarning
+from svm_qp.progress import gap_bar
 from svm_qp.solution import Solution, Stats, assemble
 from svm_qp.solvers import registry
 from svm_qp.solvers.base import Settings, Solver
 from svm_qp.solvers.finish.active_set import Outcome, finish
+from svm_qp.warm_start import starting_point
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ def solve(
     refine: bool = True,
     time_limit: float | None = None,
     options: Mapping[str, Any] | None = None,
+    warm_start: Solution | None = None,
+    progress: bool = False,
+    memory: float | None = None,
 ) -> Solution:
     """Solve a formulation, and prove how near the optimum the answer is.
 
@@ -47,6 +53,10 @@ def solve(
         refine: Take the solver's answer to the exact support. With False it is returned as it came.
         time_limit: Seconds after which the best answer so far is returned, with true bounds.
         options: Keywords for the solver itself, which must then be named.
+        warm_start: An earlier solution on as many rows, with any C, weights or kernel. The native solver starts
+            from it; the others cannot.
+        progress: Show a bar on standard error that fills as the gap closes.
+        memory: Bytes that the native solver may spend on kernel values; 1 GiB by default.
 
     Raises:
         NotSeparableError: No hard margin exists. The error carries the proof.
@@ -55,7 +65,17 @@ def solve(
     Warns:
         NotCertifiedWarning: The answer is not proved to be within `tol`, or the finish did not settle.
     """
-    result = attempt(formulation, solver, tol=tol, refine=refine, time_limit=time_limit, options=options)
+    result = attempt(
+        formulation,
+        solver,
+        tol=tol,
+        refine=refine,
+        time_limit=time_limit,
+        options=options,
+        warm_start=warm_start,
+        progress=progress,
+        memory=memory,
+    )
     if result.complaint:
         warnings.warn(result.complaint, NotCertifiedWarning, stacklevel=2)
     return result.solution
@@ -69,6 +89,9 @@ def attempt(
     refine: bool = True,
     time_limit: float | None = None,
     options: Mapping[str, Any] | None = None,
+    warm_start: Solution | None = None,
+    progress: bool = False,
+    memory: float | None = None,
 ) -> Attempt:
     """`solve`, with the warning returned instead of raised."""
     require_formulation(formulation)
@@ -79,21 +102,26 @@ def attempt(
         raise ValueError('options are a solver\'s own keywords, so name the solver: solver="osqp", for example.')
     tol = checks.positive("tol", tol)
     limit = math.inf if time_limit is None else checks.positive("time_limit", time_limit, infinite=True)
+    memory = DEFAULT_MEMORY if memory is None else checks.positive("memory", memory, infinite=True)
     named = [] if automatic else [registry.require(solver, formulation)]
     if named and math.isfinite(limit) and not named[0].keeps_time:
         warnings.warn(f"{named[0].name} cannot stop at a time limit; only the finish will.", stacklevel=3)
 
     started = time.perf_counter()
-    settings = Settings(tol, started + limit, options or {})
-    with parallel.one_blas_thread():
+    with parallel.one_blas_thread(), gap_bar(tol, progress) as report:
         form = formulation.standard_form().centred()
+        start = None if warm_start is None else starting_point(warm_start, formulation, form)
+        settings = Settings(tol, started + limit, options or {}, start, memory, report)
         _refuse(formulation, form, twin_witness(form))
         attempts = []
         for chosen in named or registry.automatic(formulation, form):
             attempts.append(_run(chosen, formulation, form, settings, refine, started))
             if not attempts[-1].complaint or not refine or time.perf_counter() > settings.deadline:
                 break
-    return min(attempts, key=lambda tried: (bool(tried.complaint), tried.solution.certificate.relative_gap))
+        best = min(attempts, key=lambda tried: (bool(tried.complaint), tried.solution.certificate.relative_gap))
+        if report:
+            report(best.solution.certificate.relative_gap)
+    return best
 
 
 def _run(
@@ -132,7 +160,9 @@ def _run(
 
 def _refuse(formulation: Formulation, form: StandardForm, witness: Witness | None) -> None:
     if witness is not None:
-        raise formulation.infeasible(form, witness.weights, witness.distance)
+        error = formulation.infeasible(form, witness.weights, witness.distance)
+        vars(error)["formulation"] = formulation
+        raise error
 
 
 def _complaint(verdict: Verdict, stats: Stats, late: bool) -> str:

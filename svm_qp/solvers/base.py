@@ -3,11 +3,12 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from formulations.formulation import Formulation
+from formulations.kept_gram import DEFAULT_MEMORY
 from formulations.standard_form import Candidate, StandardForm
 
 Status = Literal["converged", "inaccurate", "iteration_limit", "time_limit", "stalled", "infeasible", "failed"]
@@ -15,11 +16,23 @@ Status = Literal["converged", "inaccurate", "iteration_limit", "time_limit", "st
 
 @dataclass(frozen=True)
 class Settings:
-    """A relative tolerance, a deadline on `time.perf_counter`, and keywords for the solver itself."""
+    """What the user asked for.
+
+    Attributes:
+        tol: The relative gap to reach.
+        deadline: When to stop, on `time.perf_counter`.
+        options: Keywords for the solver itself.
+        start: A point to start from, for a solver that can use one.
+        memory: Bytes that may be spent on kernel values.
+        report: To be called now and then with a guess at the relative gap; None if nobody is watching.
+    """
 
     tol: float
     deadline: float = math.inf
     options: Mapping[str, Any] = field(default_factory=dict)
+    start: Candidate | None = None
+    memory: float = DEFAULT_MEMORY
+    report: Callable[[float], None] | None = None
 
     @property
     def expired(self) -> bool:

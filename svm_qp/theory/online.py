@@ -7,7 +7,7 @@ import numpy as np
 
 from formulations import Dataset, Linear, as_kernel
 from formulations.arrays import Array, dense, read_only
-from formulations.kernel_space import expand
+from formulations.gram import expand
 from svm_qp.model import Model
 from svm_qp.theory.rows import sequence
 
@@ -90,7 +90,7 @@ def perceptron(data: Dataset, passes: int = 1, *, kernel: Any = None) -> Percept
             if linear:
                 w += y[i] * dense(X[i : i + 1])[0]
             else:
-                scores += expand(kernel, X, landmarks[i : i + 1], y[i : i + 1])[0]
+                scores += expand(kernel, X, landmarks[i : i + 1], y[i : i + 1])
                 if not np.isfinite(scores).all():
                     raise ValueError("The kernel gives NaN or infinity here. Scale the features, or mend the kernel.")
         if converged := len(history) == before:

@@ -1,0 +1,180 @@
+"""The RBF kernel in one compiled pass: product, exponential and sum, with nothing stored in between.
+
+Targets are laid side by side in a panel, a feature to a line. Each source then needs one vector operation for
+each of its entries that is not 0, so zeros cost nothing, even in dense data.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations import parallel
+from formulations.arrays import Array, Matrix, dense, read_only, spans
+from formulations.compiling import compiled, compiled_as_written
+from formulations.distances import FAR, centre_of, roughness_of, worth_densifying
+from formulations.gram import Gram
+from formulations.kernels import RBF
+from formulations.lanes import WIDTH, exp, load, multiply_add, store
+
+_MAX_WIDTH = 50_000
+
+
+class GaussianGram(Gram):
+    """exp(2 gamma a.b - gamma |a|^2 - gamma |b|^2). Targets too far out for that formula are left to `Gram`."""
+
+    def __init__(self, kernel: RBF, A: Matrix, B: Matrix) -> None:
+        super().__init__(kernel, A, B)
+        self.gamma, self.width = kernel.gamma, A.shape[1]
+        sample = B[:: max(1, B.shape[0] // 64)]
+        centre = np.zeros(self.width)
+        if worth_densifying(A) and worth_densifying(B):
+            sample = dense(sample)
+            if np.count_nonzero(sample) > 0.7 * sample.size or self.gamma * (sample**2).sum() > 8 * len(sample):
+                centre = centre_of(sample)
+        self.sources = _entries(B, centre, self.gamma)
+        self.targets = self.sources if A is B else _entries(A, centre, self.gamma)
+        self.cost = 20 + len(self.sources[0]) / max(B.shape[0], 1)
+        self.far = self.targets[3] > FAR
+
+    @staticmethod
+    def suits(B: Matrix) -> bool:
+        """Whether this beats a matrix product, which is better for long rows with few zeros."""
+        sample = B[:: max(1, B.shape[0] // 64)]
+        entries = (sample.nnz if sp.issparse(B) else np.count_nonzero(sample)) / sample.shape[0]
+        return bool(B.shape[1] <= _MAX_WIDTH and entries <= max(160, B.shape[1] / 3))
+
+    @cached_property
+    def roughness(self) -> Array:
+        return roughness_of(self.targets[3], self.cost - 20)
+
+    def block(self, sources: Array, targets: Array, out: Array | None = None) -> Array:
+        K = np.empty((len(sources), len(targets))) if out is None else out
+        far = self._run(_values, sources, targets, K)
+        if len(far):
+            K[:, far] = self._blocks.at(targets[far], sources).T
+        return K
+
+    def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
+        sums = np.empty((2, len(targets)))
+        far = self._run(_sums, sources, targets, sums, np.array(beta), np.array(weights))
+        for part in spans(len(far), max(64, 2**18 // max(len(sources), 1))):
+            K = self._blocks.at(targets[far[part]], sources)
+            sums[:, far[part]] = K @ beta, K @ weights
+        return sums
+
+    def _run(self, loop: Callable[..., None], sources: Array, targets: Array, *rest: Array) -> Array:
+        """Share the targets out in pieces of some milliseconds. Returns the places of those that are far."""
+        work = len(sources) * len(targets) * self.cost
+        pieces = 1 if work < 3e6 else 2 * int(1 + work / 4e8)
+        shared = (self.sources, np.array(sources), self.targets, np.array(targets), 2 * self.gamma, self.width)
+        size = WIDTH * (1 + len(targets) // (WIDTH * pieces))
+        parallel.each(lambda part: loop(*shared, part.start, part.stop, *rest), spans(len(targets), size))
+        return np.flatnonzero(self.far[targets])
+
+
+def _entries(X: Matrix, centre: Array, gamma: float) -> tuple[Array, Array, Array, Array]:
+    """X - centre in compressed rows, and gamma |x - centre|^2."""
+    if sp.issparse(X) and not centre.any():
+        data, indices, starts = np.array(X.data), X.indices.astype(np.uint32), X.indptr.astype(np.uint64)
+    else:
+        data, indices, starts = _compressed(read_only(np.ascontiguousarray(dense(X))), centre)
+    return data, indices, starts, gamma * _squared_lengths(data, starts)
+
+
+@compiled
+def _compressed(X: Array, centre: Array) -> tuple[Array, Array, Array]:
+    count = 0
+    for i in range(len(X)):
+        for f in range(len(centre)):
+            count += X[i, f] != centre[f]
+    data, indices, starts = np.empty(count + 1), np.empty(count + 1, np.uint32), np.zeros(len(X) + 1, np.uint64)
+    e = np.uint64(0)
+    for i in range(len(X)):
+        for f in range(len(centre)):
+            data[e], indices[e] = X[i, f] - centre[f], f
+            e += np.uint64(X[i, f] != centre[f])
+        starts[i + 1] = e
+    return data[:count], indices[:count], starts
+
+
+@compiled
+def _squared_lengths(data: Array, starts: Array) -> Array:
+    lengths = np.empty(len(starts) - 1)
+    for i in range(len(lengths)):
+        total = 0.0
+        for e in range(starts[i], starts[i + 1]):
+            total += data[e] ** 2
+        lengths[i] = total
+    return lengths
+
+
+@compiled_as_written
+def _panel(width: int) -> Array:
+    """A line for each feature and one for the lengths, each starting a line of the processor's cache."""
+    room = np.zeros((width + 1) * WIDTH + 8)
+    return room[(-np.int64(room.ctypes.data) % 64) // 8 :][: (width + 1) * WIDTH]
+
+
+@compiled_as_written
+def _lay(panel: Array, A: Any, targets: Array, factor: float) -> None:
+    """Write factor a_i for these targets into the lanes. A factor of 0 clears them again."""
+    data, indices, starts, reach = A
+    for lane in range(len(targets)):
+        i = targets[lane]
+        panel[len(panel) - WIDTH + lane] = -reach[i]
+        for e in range(starts[i], starts[i + 1]):
+            panel[np.uint64(indices[e] * WIDTH + lane)] = factor * data[e]
+
+
+@compiled_as_written
+def _values(
+    B: Any, sources: Array, A: Any, targets: Array, factor: float, width: int, start: int, stop: int, out: Array
+) -> None:
+    data, indices, starts, reach = B
+    panel, last = _panel(width), np.empty(WIDTH)
+    for first in range(start, stop, WIDTH):
+        chosen = targets[first : min(first + WIDTH, stop)]
+        _lay(panel, A, chosen, factor)
+        for k in range(len(sources)):
+            j = np.uint64(sources[k])
+            exponent = multiply_add(load(panel, width * WIDTH), 1.0, -reach[j])
+            for e in range(starts[j], starts[j + np.uint64(1)]):
+                exponent = multiply_add(load(panel, indices[e] * WIDTH), data[e], exponent)
+            store(last, 0, exp(exponent))
+            if len(chosen) == WIDTH:
+                store(out, k * len(targets) + first, load(last, 0))
+            else:
+                for lane in range(len(chosen)):
+                    out[k, first + lane] = last[lane]
+        _lay(panel, A, chosen, 0.0)
+
+
+@compiled_as_written
+def _sums(
+    B: Any, sources: Array, A: Any, targets: Array, factor: float, width: int, start: int, stop: int,
+    out: Array, beta: Array, weights: Array,
+) -> None:  # fmt: skip
+    data, indices, starts, reach = B
+    panel, partial, total = _panel(width), _panel(1), _panel(1)
+    for first in range(start, stop, WIDTH):
+        chosen = targets[first : min(first + WIDTH, stop)]
+        _lay(panel, A, chosen, factor)
+        for k in range(len(sources)):
+            j = np.uint64(sources[k])
+            exponent = multiply_add(load(panel, width * WIDTH), 1.0, -reach[j])
+            for e in range(starts[j], starts[j + np.uint64(1)]):
+                exponent = multiply_add(load(panel, indices[e] * WIDTH), data[e], exponent)
+            K = exp(exponent)
+            store(partial, 0, multiply_add(K, beta[k], load(partial, 0)))
+            store(partial, WIDTH, multiply_add(K, weights[k], load(partial, WIDTH)))
+            if k % 64 == 63 or k == len(sources) - 1:  # short sums keep the rounding small
+                for lane in range(2 * WIDTH):
+                    total[lane] += partial[lane]
+                    partial[lane] = 0.0
+        for lane in range(len(chosen)):
+            out[0, first + lane], out[1, first + lane] = total[lane], total[WIDTH + lane]
+        total[:] = 0.0
+        _lay(panel, A, chosen, 0.0)

@@ -1,0 +1,90 @@
+"""The values K(a_i, b_j) of a kernel, and weighted sums of them, in tiles on every core."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations import parallel
+from formulations.arrays import Array, Matrix, spans
+from formulations.kernels import RBF, Blocks, Kernel
+
+SMALL = 600
+"""Up to this many rows, a Gram matrix is kept whole and nothing is compiled."""
+
+
+class Gram:
+    """Any kernel, through its `blocks`. Targets are positions in A, and sources positions in B."""
+
+    cost = math.inf
+    """About how many multiplications one value takes."""
+
+    def __init__(self, kernel: Kernel, A: Matrix, B: Matrix) -> None:
+        self.kernel, self.A, self.B = kernel, A, B
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return self.kernel.blocks(self.A, self.B)
+
+    @cached_property
+    def roughness(self) -> Array:
+        """The relative rounding error of each target's values, in units of eps."""
+        return np.broadcast_to(self._blocks.roughness, self.A.shape[0])
+
+    def block(self, sources: Array, targets: Array, out: Array | None = None) -> Array:
+        """A row of values for each source, where A and B are the same points."""
+        K, at = np.empty((len(sources), len(targets))) if out is None else out, self._blocks.at
+
+        def work(part: slice) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                K[:, part] = finite(at(targets[part], sources)).T
+
+        parallel.each(work, spans(len(targets) if len(sources) else 0, max(256, 2**17 // max(len(sources), 1))))
+        return K
+
+    def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
+        """Two numbers for each target i: sum_j beta_j K_ij, and sum_j weights_j |K_ij|."""
+        sums, count, at = np.zeros((2, len(targets))), len(sources), self._blocks.at
+        if count == 0:
+            return sums
+        parts = spans(count, math.ceil(count / math.ceil(count / 768)))
+        height = 512 if sp.issparse(self.A) or self.A.shape[1] > 200 else max(128, 2**16 // min(count, 768))
+
+        def work(rows: slice) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                for part in parts:
+                    K = at(targets[rows], sources[part])
+                    sums[0, rows] += K @ beta[part]
+                    sums[1, rows] += (K if self.kernel.nonnegative else np.abs(K)) @ weights[part]
+
+        parallel.each(work, spans(len(targets), height))
+        return sums
+
+
+def gram_of(kernel: Kernel, A: Matrix, B: Matrix, *, large: bool) -> Gram:
+    """The quickest way to these values. Only `large` work is worth loading compiled code for."""
+    if large and isinstance(kernel, RBF):
+        from formulations.gaussian import GaussianGram
+
+        if GaussianGram.suits(B):
+            return GaussianGram(kernel, A, B)
+    return Gram(kernel, A, B)
+
+
+def expand(kernel: Kernel, X: Matrix, landmarks: Matrix, beta: Array) -> Array:
+    """K(X, landmarks) beta"""
+    (n, width), sources = X.shape, np.arange(len(beta))
+    large = n * len(beta) > (1e6 if len(beta) > SMALL else 1e8)
+    values = np.zeros(n)
+    for chunk in spans(n if len(beta) else 0, max(8192, 2**22 // width)):
+        gram = gram_of(kernel, X[chunk], landmarks, large=large)
+        values[chunk] = gram.sums(sources, np.arange(chunk.stop - chunk.start), beta, np.abs(beta))[0]
+    return values
+
+
+def finite(values: Array) -> Array:
+    """Kernel values, which must be numbers."""
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel gives NaN or infinity on this data. Scale the features, or mend the kernel.")
+    return values

@@ -1,0 +1,36 @@
+"""Compiled reads of chosen rows of a large matrix, which NumPy would first copy."""
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.compiling import compiled_as_written
+
+
+@compiled_as_written
+def gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
+    """out = matrix[rows][:, columns], but for rows that are -1."""
+    for k in range(len(rows)):
+        if rows[k] >= 0:
+            row, line = matrix[rows[k]], out[k]
+            for i in range(len(columns)):
+                line[i] = row[np.uint64(columns[i])]
+
+
+@compiled_as_written
+def row_sums(matrix: Array, rows: Array, beta: Array, weights: Array, start: int, stop: int, out: Array) -> None:
+    """out += (beta @ matrix[rows], weights @ |matrix[rows]|) on the columns from start to stop."""
+    value, size, last = np.zeros(stop - start), out[1, start:stop], len(rows) - 1
+    for k in range(0, len(rows), 4):
+        at = (k, min(k + 1, last), min(k + 2, last), min(k + 3, last))
+        r0, r1 = matrix[rows[at[0]], start:stop], matrix[rows[at[1]], start:stop]
+        r2, r3 = matrix[rows[at[2]], start:stop], matrix[rows[at[3]], start:stop]
+        b0, b1, b2, b3 = beta[k], beta[at[1]] * (k < last), beta[at[2]] * (k + 1 < last), beta[at[3]] * (k + 2 < last)
+        w0, w1 = weights[k], weights[at[1]] * (k < last)
+        w2, w3 = weights[at[2]] * (k + 1 < last), weights[at[3]] * (k + 2 < last)
+        for i in range(len(value)):
+            value[i] += (b0 * r0[i] + b1 * r1[i]) + (b2 * r2[i] + b3 * r3[i])
+            size[i] += (w0 * abs(r0[i]) + w1 * abs(r1[i])) + (w2 * abs(r2[i]) + w3 * abs(r3[i]))
+        if k % 128 == 124 or k + 4 > last:  # short sums keep the rounding small
+            for i in range(len(value)):
+                out[0, np.uint64(start + i)] += value[i]
+                value[i] = 0.0
