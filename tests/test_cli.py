@@ -45,6 +45,17 @@ def test_with_no_file_it_certifies_breast_cancer(capsys):
     assert out.splitlines()[-1].startswith("Certified") and not err
 
 
+def test_exact_proofs(compare):
+    code, out, _ = compare(PAIR, "--exact", "--C", "0.25")
+    assert code == 0 and "exactly 0" in out and "3/8" in out
+    exact = strict(compare(PAIR, "--exact", "--hard", "--json")[1])["exact"]
+    assert [exact[key] for key in ("primal", "gap", "w", "b", "alpha")] == ["1/2", "0", ["1"], "-2", ["1/2", "1/2"]]
+    code, out, _ = compare(XOR, "--exact", "--hard", "--json")
+    assert code == 1 and strict(out)["exact"]["witness"] == ["1/2"] * 4
+    code, out, err = compare(PAIR, "--exact", "--kernel", "sigmoid")
+    assert code == 2 and not out and "leave out --exact" in err
+
+
 def test_it_says_what_was_read(compare):
     code, out, _ = compare(PAIR + "7,c\n", "--classes", "b", "a")
     assert code == 0

@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         _abandon_output()
         return complain(str(error), BAD_INPUT)
-    except ValueError as error:
+    except (ValueError, ImportError) as error:
         return complain(str(error), BAD_INPUT)
     except MemoryError:
         return complain("There is not enough memory. Take fewer rows or features.", BAD_INPUT)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from svm_qp.cli import values
 
 if TYPE_CHECKING:
-    from formulations import Dataset
-    from formulations.arrays import Matrix
+    from formulations import Dataset, NotSeparableError
+    from formulations.arrays import Array, Matrix
     from formulations.classifier import MarginClassifier
     from formulations.kernels import Kernel
 
@@ -91,6 +91,16 @@ def describe(facts: dict[str, Any]) -> str:
         "features standardised" if facts["standardized"] else "features as they are",
     ]
     return f"Problem: {', '.join(parts)}"
+
+
+def not_separable(error: "NotSeparableError", lines: "Array") -> dict[str, Any]:
+    """The verdict on a hard margin that does not exist, with its witness on the lines of the file."""
+    verdict = (
+        f"NOT SEPARABLE: no hard margin exists, by a checked witness (distance {error.distance:.1e}). "
+        "Allow slack with a finite --C, or try another --kernel."
+    )
+    used = error.witness != 0
+    return {"ok": False, "verdict": verdict, "witness": {"lines": lines[used], "weights": error.witness[used]}}
 
 
 def _kernel(arguments: Namespace, X: "Matrix") -> "Kernel":

@@ -2,15 +2,32 @@
 
 import json
 import math
+import re
 import sys
 from typing import Any
 
 OK, NOT_CERTIFIED, BAD_INPUT = 0, 1, 2
 INTERRUPTED, CLOSED_PIPE = 130, 141  # as a shell reports these two signals
 
+_FLAGS = {
+    "raise time_limit": "raise --time-limit",
+    "Pass refine=True": "Leave out --no-refine",
+    "raise tol": "raise --tol",
+    "lower C": "lower --C",
+    "a finite C": "a finite --C",
+    "Raise gamma": "Raise --gamma",
+    "another solver": "another --solver",
+    "cale the features": "cale the features (--standardize)",
+}
+
+
+def in_flags(message: str) -> str:
+    """A message of the library, with its remedies in the terms of the command line."""
+    return re.sub(rf"({'|'.join(_FLAGS)})\b", lambda found: _FLAGS[found[0]], message)
+
 
 def complain(message: str, code: int) -> int:
-    print(f"svm-qp: {message}", file=sys.stderr)
+    print(f"svm-qp: {in_flags(message)}", file=sys.stderr)
     return code
 
 
