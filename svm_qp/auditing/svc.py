@@ -1,0 +1,78 @@
+"""SVC solves the kernel dual, with the bound C x class weight x sample weight on each multiplier."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations import RBF, Dataset, KernelDual, Linear, Polynomial, Precomputed, Sigmoid
+from formulations.arrays import Array, Matrix, dense
+from formulations.kernels import Kernel
+from svm_qp.certifying import certify
+from svm_qp.duality.certificate import Certificate
+
+_OTHER_DATA = "Pass the X, y and sample_weight that it was fitted on, in the same order."
+
+
+def certificate(model: Any, data: Dataset, tol: float) -> Certificate:
+    """Judge the model's own multipliers and intercept, which are what it predicts with."""
+    if len(data) != model.shape_fit_[0]:
+        raise ValueError(f"There are {len(data)} rows, but the model saw {model.shape_fit_[0]}. {_OTHER_DATA}")
+    kernel, beta, y = _kernel(model), dense(model.dual_coef_)[0], np.asarray(data.y)
+    if kernel == Precomputed() and len(data.kept) < len(data):
+        raise ValueError(
+            "With a precomputed or callable kernel, SVC confuses its rows when a sample weight is 0. "
+            "Drop those rows and fit again."
+        )
+    support = _support(model, data, kernel)
+    if np.any(beta * (2 * y[support] - 1) < 0):
+        raise ValueError(f"The model's support vectors have other labels than y gives them. {_OTHER_DATA}")
+    weighted = data.reweighted(data.sample_weight * model.class_weight_[y])
+    if np.any(np.abs(beta) > model.C * weighted.sample_weight[support] * (1 + 1e-6)):
+        raise ValueError(f"The model has multipliers above C times their weights. {_OTHER_DATA}")
+    alpha = np.bincount(support, np.abs(beta), len(data))
+    return certify(KernelDual(weighted, kernel, model.C), alpha=alpha, b=model.intercept_, tol=tol)
+
+
+def gram_matrix(model: Any, X: Any) -> Array:
+    """Under a callable kernel, whose rows need not be numbers. The model must predict from the same values."""
+    K, values = dense(model.kernel(X, X)), model.decision_function(X)
+    if len(K) == model.shape_fit_[0]:
+        terms = K[:, model.support_] * dense(model.dual_coef_)[0]
+        if np.any(np.abs(terms.sum(axis=1) + model.intercept_ - values) > 1e-6 * (1 + np.abs(terms).sum(axis=1))):
+            raise ValueError(f"The model's decision values do not come from these rows. {_OTHER_DATA}")
+    return K
+
+
+def _kernel(model: Any) -> Kernel:
+    """`_gamma` is the number that "scale" or "auto" came to when the model was fitted."""
+    match model.kernel:
+        case "linear":
+            return Linear()
+        case "rbf":
+            return RBF(model._gamma)
+        case "poly":
+            return Polynomial(model.degree, model._gamma, model.coef0)
+        case "sigmoid":
+            return Sigmoid(model._gamma, model.coef0)
+    return Precomputed()
+
+
+def _support(model: Any, data: Dataset, kernel: Kernel) -> Array:
+    """The support vectors' positions. `support_` may count only the rows of positive weight, or all of them."""
+    if kernel == Precomputed():
+        return np.asarray(model.support_)
+    for rows in (data.kept, np.arange(len(data))):
+        if model.support_.max(initial=0) < len(rows) and _same(data.X[rows[model.support_]], model.support_vectors_):
+            return np.asarray(rows[model.support_])
+    raise ValueError(
+        f"The model's support vectors are not the rows of X at their positions. {_OTHER_DATA} If a step of a pipeline "
+        "gives other values from transform than from fit_transform, audit the last step on the latter."
+    )
+
+
+def _same(A: Matrix, B: Matrix) -> bool:
+    """But for rounding, by which a pipeline's transform may differ from its fit_transform; that may be float32's."""
+    A, B = sp.csr_array(A), sp.csr_array(B)
+    single = np.array_equal(B.data, B.data.astype(np.float32))
+    return bool(np.abs((A - B).data).max(initial=0.0) <= (1e-5 if single else 1e-11) * np.abs(B.data).max(initial=0.0))
