@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -67,8 +68,8 @@ class Formulation(ABC):
 
     def build(self) -> Program:
         """A fresh cvxpy problem, with its named variables and constraints. Rows of weight 0 are left out."""
-        space = self.standard_form().space
-        X = space.X if space.explicit else space.factor()[0]
+        form = self.standard_form()
+        X = form.sample_points if form.space.explicit else form.space.factor()[0]
         with BUILDING:
             return self.state(X)
 
@@ -86,6 +87,10 @@ class Formulation(ABC):
         weights = self.data.sample_weight
         return weights if weights.all() else weights[self.data.kept]
 
+    def conditioned(self) -> Self:
+        """The same problem with the same standard form, written so that a solver finds it well scaled."""
+        return self
+
     def read(self, program: Program) -> Candidate:
         """What a solver left in the program, in the order of the form's rows."""
         if self.side == "dual":
@@ -99,6 +104,16 @@ class Formulation(ABC):
     def alpha_to_form(self, form: StandardForm, alpha: Array) -> Array:
         """The inverse of `alpha_from_form`."""
         return np.asarray(alpha[form.sample])
+
+    def prices_from_form(self, alpha: Array) -> dict[str, Any]:
+        """The multipliers of the form's side rows, by the names and in the units of the user's constraints."""
+        return {}
+
+    def prices_to_form(self, prices: Any) -> Array:
+        """The inverse of `prices_from_form`."""
+        if not isinstance(prices, Mapping) or prices:
+            raise ValueError("This problem has no side constraints, so leave out prices.")
+        return np.zeros(0)
 
     def model_from_form(self, b: Array) -> tuple[float, float]:
         """The unit and intercept with which the decision value is w.x / unit + intercept."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from formulations.arrays import Matrix
-from formulations.classifier import MarginClassifier
+from formulations.constrained import ConstrainedClassifier
 from formulations.formulation import Formulation
 from formulations.program import Program
 from formulations.statement import Statement
 
 
 @dataclass(frozen=True, repr=False)
-class HardMargin(MarginClassifier):
+class HardMargin(ConstrainedClassifier):
     """The separator with the widest margin, 1 / |w|.
 
         minimise    1/2 |w|^2
@@ -30,10 +30,12 @@ class HardMargin(MarginClassifier):
         return Program.of(
             cp.Minimize(cp.sum_squares(w) / 2),
             margin=cp.multiply(self.y, X @ w + b) >= 1,
+            **self._side_constraints(w, b),
         )
 
     def statement(self) -> Statement:
-        return Statement("minimise", r"\tfrac12 \lVert w \rVert^2", {"margin": rf"y_i ({self._score()}) \ge 1"})
+        margin = rf"y_i ({self._score()}) \ge 1"
+        return Statement("minimise", r"\tfrac12 \lVert w \rVert^2", {"margin": margin, **self._side_formulas()})
 
     def dual(self, kernel: Any = None) -> Formulation:
         """The Lagrangian dual, in which a kernel may replace the inner products."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from formulations.arrays import Matrix
-from formulations.classifier import MarginClassifier
+from formulations.constrained import ConstrainedClassifier
 from formulations.formulation import Formulation
 from formulations.hard_margin import HardMargin
 from formulations.program import Program
@@ -13,7 +13,7 @@ from formulations.statement import Statement
 
 
 @dataclass(frozen=True, repr=False)
-class LagrangianDual(MarginClassifier):
+class LagrangianDual(ConstrainedClassifier):
     """The best lower bound that prices alpha on the margin constraints can give.
 
         maximise    sum_i alpha_i - 1/2 |sum_i alpha_i y_i x_i|^2
@@ -31,23 +31,26 @@ class LagrangianDual(MarginClassifier):
     def state(self, X: Matrix) -> Program:
         import cvxpy as cp
 
-        alpha = cp.Variable(X.shape[0], name="alpha")
-        w = X.T @ cp.multiply(self.y, alpha)
+        alpha, side = cp.Variable(X.shape[0], name="alpha"), self._side_multipliers()
+        w = X.T @ cp.multiply(self.y, alpha) + side.w
         return Program.of(
-            cp.Maximize(cp.sum(alpha) - cp.sum_squares(w) / 2),
+            cp.Maximize(cp.sum(alpha) + side.gain - cp.sum_squares(w) / 2),
             lower=alpha >= 0,
             upper=None if self.hard else alpha <= self.C * self.s,
-            balance=self.y @ alpha == 0 if self.intercept else None,
+            balance=self.y @ alpha + side.balance == 0 if self.intercept else None,
+            **side.signs,
         )
 
     def statement(self) -> Statement:
+        G, g, h = map(self._side_terms, "Ggh")
         return Statement(
             "maximise",
-            r"\sum_i \alpha_i - \tfrac12 \lVert \sum_i \alpha_i y_i x_i \rVert^2",
+            rf"\sum_i \alpha_i{h} - \tfrac12 \lVert \sum_i \alpha_i y_i x_i{G} \rVert^2",
             {
                 "lower": r"\alpha_i \ge 0",
                 "upper": None if self.hard else rf"\alpha_i \le C{self._s_i}",
-                "balance": r"\sum_i \alpha_i y_i = 0" if self.intercept else None,
+                "balance": rf"\sum_i \alpha_i y_i{g} = 0" if self.intercept else None,
+                **self._side_formulas(),
             },
             {} if self.hard else {"C": self.C},
         )
@@ -55,8 +58,8 @@ class LagrangianDual(MarginClassifier):
     def primal(self) -> Formulation:
         """The problem whose dual this is."""
         if self.hard:
-            return HardMargin(self.data, intercept=self.intercept)
-        return SoftMargin(self.data, self.C, intercept=self.intercept)
+            return HardMargin(self.data, **self._settings)
+        return SoftMargin(self.data, self.C, **self._settings)
 
     def counterpart(self) -> Formulation:
         return self.primal()
@@ -66,6 +69,8 @@ def dual_of(primal: HardMargin | SoftMargin, kernel: Any) -> Formulation:
     """The dual of a linear primal, with a kernel if one is given."""
     from formulations.kernel_dual import KernelDual
 
-    if kernel is None:
-        return LagrangianDual(primal.data, primal.C, intercept=primal.intercept)
+    if kernel is not None:
+        primal._refuse_kernel(kernel)
+    if kernel is None or primal.constraints:
+        return LagrangianDual(primal.data, primal.C, **primal._settings)
     return KernelDual(primal.data, kernel, primal.C, intercept=primal.intercept)

@@ -21,7 +21,7 @@ class Program:
     constraints: dict[str, Any]
 
     @classmethod
-    def of(cls, objective: Any, **constraints: Any) -> "Program":
+    def of(cls, objective: Any, /, **constraints: Any) -> "Program":
         """The program with this objective and these constraints; any that is None is left out."""
         import cvxpy as cp
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from formulations.arrays import Matrix
-from formulations.classifier import MarginClassifier
+from formulations.constrained import ConstrainedClassifier
 from formulations.formulation import Formulation
 from formulations.hard_margin import HardMargin
 from formulations.program import Program
@@ -12,7 +12,7 @@ from formulations.statement import Statement
 
 
 @dataclass(frozen=True, repr=False)
-class SoftMargin(MarginClassifier):
+class SoftMargin(ConstrainedClassifier):
     """A wide margin, traded against the slack xi by which rows fall short of it.
 
         minimise    1/2 |w|^2 + C sum_i s_i xi_i
@@ -35,6 +35,7 @@ class SoftMargin(MarginClassifier):
             cp.Minimize(cp.sum_squares(w) / 2 + self.C * (self.s @ xi)),
             margin=cp.multiply(self.y, X @ w + b) >= 1 - xi,
             slack=xi >= 0,
+            **self._side_constraints(w, b),
         )
 
     def statement(self) -> Statement:
@@ -43,7 +44,7 @@ class SoftMargin(MarginClassifier):
         return Statement(
             "minimise",
             rf"\tfrac12 \lVert w \rVert^2 + C \sum_i{self._s_i} \xi_i",
-            {"margin": rf"y_i ({self._score()}) \ge 1 - \xi_i", "slack": r"\xi_i \ge 0"},
+            {"margin": rf"y_i ({self._score()}) \ge 1 - \xi_i", "slack": r"\xi_i \ge 0", **self._side_formulas()},
             {"C": self.C},
         )
 
@@ -57,4 +58,4 @@ class SoftMargin(MarginClassifier):
         return self.dual()
 
     def _without_slack(self) -> HardMargin:
-        return HardMargin(self.data, intercept=self.intercept)
+        return HardMargin(self.data, **self._settings)

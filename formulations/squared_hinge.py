@@ -1,10 +1,11 @@
 """The soft margin with squared slack, and its dual."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from formulations.arrays import Matrix
-from formulations.classifier import MarginClassifier
+from formulations.constrained import ConstrainedClassifier
 from formulations.formulation import Formulation
 from formulations.hard_margin import HardMargin
 from formulations.kernels import Kernel, Linear, as_kernel
@@ -14,7 +15,7 @@ from formulations.statement import Statement
 
 
 @dataclass(frozen=True, repr=False)
-class _Squared(MarginClassifier):
+class _Squared(ConstrainedClassifier):
     """What the two sides share. In the standard form, alpha has no upper bound and a curvature instead."""
 
     C: float = 1.0
@@ -26,7 +27,7 @@ class _Squared(MarginClassifier):
 
     def standard_form(self) -> StandardForm:
         c, d = self.y if self.intercept else None, 1 / (2 * self.C * self.s)
-        return StandardForm.of(self.data, self.kernel, sign=self.y, p=1.0, u=float("inf"), d=d, c=c)
+        return self._with_side_rows(StandardForm.of(self.data, self.kernel, sign=self.y, p=1.0, u=math.inf, d=d, c=c))
 
     def _parameters(self, kernel_name: str) -> dict[str, Any]:
         return ({} if self.hard else {"C": self.C}) | ({} if self.kernel == Linear() else {kernel_name: self.kernel})
@@ -47,12 +48,13 @@ class SquaredHinge(_Squared):
         import cvxpy as cp
 
         if self.hard:
-            return HardMargin(self.data, intercept=self.intercept).state(X)
+            return HardMargin(self.data, **self._settings).state(X)
         n, d = X.shape
         w, b, xi = cp.Variable(d, name="w"), self._intercept_variable(), cp.Variable(n, name="xi")
         return Program.of(
             cp.Minimize(cp.sum_squares(w) / 2 + self.C * cp.sum_squares(cp.multiply(self.s**0.5, xi))),
             margin=cp.multiply(self.y, X @ w + b) >= 1 - xi,
+            **self._side_constraints(w, b),
         )
 
     def statement(self) -> Statement:
@@ -60,14 +62,14 @@ class SquaredHinge(_Squared):
         return Statement(
             "minimise",
             r"\tfrac12 \lVert w \rVert^2" + rf" + C \sum_i{self._s_i} \xi_i^2" * soft,
-            {"margin": rf"y_i ({score}) \ge 1" + r" - \xi_i" * soft},
+            {"margin": rf"y_i ({score}) \ge 1" + r" - \xi_i" * soft, **self._side_formulas()},
             self._parameters(r"l_x^\top l_z = K(x, z)"),
         )
 
     def dual(self, kernel: Any = None) -> "SquaredHingeDual":
         """The Lagrangian dual, in which a kernel may replace the inner products."""
         kernel = self.kernel if kernel is None else kernel
-        return SquaredHingeDual(self.data, self.C, intercept=self.intercept, kernel=kernel)
+        return SquaredHingeDual(self.data, self.C, kernel=kernel, **self._settings)
 
     def counterpart(self) -> Formulation:
         return self.dual()
@@ -89,29 +91,35 @@ class SquaredHingeDual(_Squared):
     def state(self, X: Matrix) -> Program:
         import cvxpy as cp
 
-        alpha = cp.Variable(X.shape[0], name="alpha")
-        w = X.T @ cp.multiply(self.y, alpha)
+        alpha, side = cp.Variable(X.shape[0], name="alpha"), self._side_multipliers()
+        w = X.T @ cp.multiply(self.y, alpha) + side.w
         slack_cost = 0.0 if self.hard else cp.sum_squares(cp.multiply((4 * self.C * self.s) ** -0.5, alpha))
         return Program.of(
-            cp.Maximize(cp.sum(alpha) - cp.sum_squares(w) / 2 - slack_cost),
+            cp.Maximize(cp.sum(alpha) + side.gain - cp.sum_squares(w) / 2 - slack_cost),
             lower=alpha >= 0,
-            balance=self.y @ alpha == 0 if self.intercept else None,
+            balance=self.y @ alpha + side.balance == 0 if self.intercept else None,
+            **side.signs,
         )
 
     def statement(self) -> Statement:
-        square = r"\lVert \sum_i \alpha_i y_i x_i \rVert^2"
+        G, g, h = map(self._side_terms, "Ggh")
+        square = rf"\lVert \sum_i \alpha_i y_i x_i{G} \rVert^2"
         if self.kernel != Linear():
             square = r"\sum_{ij} \alpha_i \alpha_j y_i y_j K(x_i, x_j)"
         return Statement(
             "maximise",
-            rf"\sum_i \alpha_i - \tfrac12 {square}" + rf" - \sum_i \alpha_i^2 / (4 C{self._s_i})" * (not self.hard),
-            {"lower": r"\alpha_i \ge 0", "balance": r"\sum_i \alpha_i y_i = 0" if self.intercept else None},
+            rf"\sum_i \alpha_i{h} - \tfrac12 {square}" + rf" - \sum_i \alpha_i^2 / (4 C{self._s_i})" * (not self.hard),
+            {
+                "lower": r"\alpha_i \ge 0",
+                "balance": rf"\sum_i \alpha_i y_i{g} = 0" if self.intercept else None,
+                **self._side_formulas(),
+            },
             self._parameters("K(x, z)"),
         )
 
     def primal(self) -> SquaredHinge:
         """The problem whose dual this is."""
-        return SquaredHinge(self.data, self.C, intercept=self.intercept, kernel=self.kernel)
+        return SquaredHinge(self.data, self.C, kernel=self.kernel, **self._settings)
 
     def counterpart(self) -> Formulation:
         return self.primal()

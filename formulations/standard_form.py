@@ -8,6 +8,7 @@ loss_i(r) is u_i max(0, r). Where u_i is infinite it is max(0, r)^2 / (2 d_i), o
 constraint r <= 0. The checker and the finish know this form and no formulation.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,7 @@ class StandardForm:
 
     Attributes:
         point: Each row's point in the space, or None where row i is point i.
-        sample: Each row's position in the user's data, or -1 for a row that is no sample.
+        sample: Each row's position in the user's data, or -1 for a side row. Those come last.
         samples: How many rows the user's data has.
         shift: What was subtracted from the points. The intercepts are those of the shifted points.
     """
@@ -87,6 +88,26 @@ class StandardForm:
         point = None if copies == 1 else np.tile(np.arange(len(kept)), copies)
         return cls(space, point, sign, p, u, d, c, np.zeros(c.shape[1]) + q, np.tile(kept, copies), len(data))
 
+    def constrained(self, A: Matrix, c: Array, p: Array) -> "StandardForm":
+        """This form in an explicit space, with the side rows A w + c b >= p added. A is sparse."""
+        assert isinstance(self.space, FeatureSpace) and self.point is None and self.shift is None
+        X, (m, width) = self.space.X, A.shape
+        if sp.issparse(X) or m * width > max(4 * X.size, 4 * A.nnz, 10**7):
+            X = sp.vstack([sp.csr_array(X), A], format="csr")
+            X.sort_indices()
+        else:
+            X = np.vstack([X, A.toarray()])
+        added = {
+            "sign": np.ones(m),
+            "p": p,
+            "u": np.full(m, np.inf),
+            "d": np.zeros(m),
+            "c": c,
+            "sample": np.full(m, -1),
+        }
+        joined: Any = {name: np.concatenate([getattr(self, name), rows]) for name, rows in added.items()}
+        return replace(self, space=FeatureSpace(X, self.space.roughness), **joined)
+
     def __len__(self) -> int:
         return len(self.sign)
 
@@ -94,6 +115,45 @@ class StandardForm:
     def hard(self) -> Array:
         """The positions of the rows that are constraints."""
         return np.flatnonzero(np.isinf(self.u) & (self.d == 0))
+
+    @cached_property
+    def side(self) -> Array:
+        """The positions of the side rows."""
+        return np.flatnonzero(self.sample < 0)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array, Array]:
+        """The side rows that involve one weight and nothing else: their positions, its column and its coefficient."""
+        if len(self.side) == 0:
+            return self.side, self.side, np.zeros(0)
+        A = sp.csr_array(self.vectors(self.side))
+        single = np.flatnonzero((np.diff(A.indptr) == 1) & ~self.c[self.side].any(axis=1))
+        return self.side[single], A.indices[A.indptr[single]], A.data[A.indptr[single]]
+
+    @cached_property
+    def reach(self) -> float:
+        """The size of the targets. That of a side row which is met with room to spare at 0 says nothing."""
+        return float(np.where(self.sample < 0, self.p, np.abs(self.p)).max())
+
+    @property
+    def sample_points(self) -> Matrix:
+        """The space's X without the side rows."""
+        return self.space.X[: -len(self.side)] if len(self.side) else self.space.X
+
+    @cached_property
+    def column_sizes(self) -> Array:
+        """For each coordinate of an explicit space, the power of two just above the samples' largest entry."""
+        X = self.sample_points
+        if sp.issparse(X):
+            largest = np.zeros(X.shape[1])
+            np.maximum.at(largest, X.indices, np.abs(X.data))
+        else:
+            largest = np.maximum(X.max(axis=0), -X.min(axis=0))
+        return np.asarray(np.ldexp(1.0, np.frexp(np.where(largest > 0, largest, largest.max()))[1]))
+
+    def factor(self) -> tuple[Matrix, Callable[[Array], Array]]:
+        """Coordinates for the samples' points, on which a formulation is stated, and the map from theirs to a w."""
+        return (self.sample_points, np.asarray) if len(self.side) else self.space.factor()
 
     @cached_property
     def curved(self) -> Array:
@@ -154,7 +214,14 @@ class StandardForm:
             sign, p, offsets = self.sign[rows], self.p[rows], self.c[rows] @ b
             value, error, size = scores.value, scores.error, scores.size
         outside = np.abs(p) + np.abs(offsets)
+        if len(self.side):  # an unknown that should be 0 carries the rounding of the others
+            at = slice(None) if rows is None else rows
+            size = size + self._side_lengths[at] * np.abs(w).max() + self.reach * (self.sample[at] < 0)
         return Measured((p - offsets) - sign * value, error + EPS * (outside + np.abs(value)), size + outside)
+
+    @cached_property
+    def _side_lengths(self) -> Array:
+        return np.bincount(self.side, np.ravel(abs(self.vectors(self.side)).sum(axis=1)), len(self))
 
     def imbalance(self, alpha: Array) -> Measured:
         """q - sum_i alpha_i c_i, with its rounding."""
@@ -194,6 +261,8 @@ class StandardForm:
     @cached_property
     def absorbs(self) -> Array | None:
         """The change of b that adds 1 to every point's score at no cost, if there is one."""
+        if self.c[self.side].any():  # a side row would have to change with b, and that would round it
+            return None
         c, sign = self.c[self.sample >= 0], self.sign[self.sample >= 0]
         change = (sign @ c) / np.maximum(np.einsum("ij,ij->j", c, c), 1.0)
         return change if np.array_equal(c @ change, sign) and self.q @ change == 0 else None
@@ -203,16 +272,19 @@ class StandardForm:
         if shift is None or self.absorbs is None:
             return self
         assert isinstance(self.space, FeatureSpace)
-        X, roughness = shifted(self.space.X, shift), self.space.roughness
+        X, roughness = shifted(self.sample_points, shift), self.space.roughness
         if roughness:  # the entries' errors stay as large as they were, while the entries shrink
             spread = np.abs(X).max(axis=0)
             roughness *= 1 + np.max(np.abs(shift[spread > 0]) / spread[spread > 0], initial=0.0)
+        if len(self.side):
+            blocks = [X, self.space.X[self.side]]
+            X = sp.vstack(blocks, format="csr") if sp.issparse(X) else np.vstack(blocks)
         total = shift if self.shift is None else self.shift + shift
         return replace(self, space=FeatureSpace(X, roughness), shift=total)
 
     def centred(self) -> "StandardForm":
         """The same problem, exactly, without the offsets that would cost digits in every product."""
-        return self.translated(exact_offset(self.space.X)) if self.space.explicit and len(self.q) else self
+        return self.translated(exact_offset(self.sample_points)) if self.space.explicit and len(self.q) else self
 
     def shift_of_b(self, w: Array) -> Array:
         """This form's intercepts less those of the points as the user gave them."""

@@ -16,21 +16,25 @@ from svm_qp.display import duality_html
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.checker import judge
+from svm_qp.duality.side_rows import with_best_prices
 from svm_qp.solution import Solution
 
 
 def certify(
-    formulation: Formulation, *, alpha: Any = None, w: Any = None, b: Any = None, tol: float = 1e-9
+    formulation: Formulation, *, alpha: Any = None, w: Any = None, b: Any = None, prices: Any = None, tol: float = 1e-9
 ) -> Certificate:
     """Bound the optimum from anyone's answer. No solver runs, and nothing is warned.
 
     A given `w` or `b` is judged as it is, and a missing one is recovered from `alpha`. Without `alpha`,
     multipliers are fitted to the given point. Under a kernel other than Linear, give `alpha` and no `w`.
+    The `prices` of side constraints may come with `alpha`; otherwise the best ones for that `alpha` are taken.
     """
     require_formulation(formulation)
     tol, data = checks.positive("tol", tol), formulation.data
     if alpha is None and w is None:
         raise ValueError("certify needs an answer to judge: give alpha, w or both.")
+    if alpha is None and prices is not None:
+        raise ValueError("prices are a part of the dual's answer: give alpha with them, or leave them out.")
     if w is not None:
         if formulation.kernel != Linear():
             raise ValueError("Under a kernel, w has no coordinates to give. Give alpha instead.")
@@ -43,6 +47,11 @@ def certify(
         alpha = checks.vector("alpha", alpha, len(data))
         stray = np.abs(alpha[data.sample_weight == 0]).max(initial=0.0) / (np.abs(alpha).max() or 1.0)
         alpha = formulation.alpha_to_form(form, alpha)
+        if prices is not None:
+            alpha = np.concatenate([alpha[form.sample >= 0], formulation.prices_to_form(prices)])
+        elif len(form.side):
+            priced = with_best_prices(form, alpha)
+            alpha, w = priced.alpha, priced.w if w is None else w
     certificate = judge(form, formulation.model_to_form(form, Candidate(alpha, w, b)), tol).certificate
     return certificate.faulted("A row of weight 0 has a multiplier.") if stray > tol else certificate
 

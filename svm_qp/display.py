@@ -1,6 +1,6 @@
 """Solutions and duality reports as HTML for notebooks."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,8 @@ def solution_html(solution: "Solution") -> str:
     facts = {"problem": repr(solution.formulation), **bounds_of(solution.certificate)}
     if solution.w is not None:
         facts["w"] = _weights(solution)
+    if prices := solution.prices:
+        facts["prices"] = "; ".join(f"{name}: {_price(price)}" for name, price in prices.items())
     facts |= {
         "b": f"{solution.b:.6g}" + f" (any value from {low:.6g} to {high:.6g})" * (low < high),
         "margin, 1 / |w|": f"{solution.margin:.6g}",
@@ -40,6 +42,12 @@ def duality_html(report: "DualityReport") -> str:
         "relative difference in α": f"{report.alpha_error:.1e} (α need not be unique)",
     }
     return verdict_table(report.ok, "No duality gap." if report.ok else "The gap is above the tolerance.", facts)
+
+
+def _price(price: Any) -> str:
+    if np.size(price) == 1:
+        return f"{np.ravel(price)[0]:.6g}"
+    return f"{np.count_nonzero(price):,} of {np.size(price):,} not 0, the largest {np.abs(price).max():.6g}"
 
 
 def _weights(solution: "Solution") -> str:

@@ -95,6 +95,14 @@ class Solution:
         """The sorted positions of the rows whose multiplier is not 0."""
         return np.flatnonzero(self.alpha)
 
+    @property
+    def prices(self) -> dict[str, Any]:
+        """For each side constraint, by name and in its own shape, the rise in the optimum per unit of tightening.
+
+        For an equality it is the rise per unit added to the right side, and may be negative.
+        """
+        return self.formulation.prices_from_form(self._point.alpha)
+
     @cached_property
     def roles(self) -> Array:
         """Where each row lies: "beyond", "on" or "inside" the margin, "misclassified", or "ignored"."""

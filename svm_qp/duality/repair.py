@@ -7,7 +7,8 @@ import numpy as np
 
 from formulations.arrays import EPS, Array
 from formulations.space import Measured
-from formulations.standard_form import StandardForm
+from formulations.standard_form import Candidate, StandardForm
+from svm_qp.duality.side_rows import distance, leeway, projected
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,12 @@ def noise(r: Measured) -> Array:
 
 
 def feasible_point(form: StandardForm, w: Array, b: Array, r: Measured) -> Point:
-    """Stretch (w, b) until each hard margin surely holds."""
+    """Stretch (w, b) until each hard margin surely holds. Side constraints need a projection instead."""
+    if len(form.side):
+        found = projected(form, w, b, r)
+        if found is None:
+            return Point(w, b, r, feasible=False)
+        return Point(*found, moved=distance(form, Candidate(None, w, b), Candidate(None, *found[:2])))
     hard = form.hard
     violated = hard[r.value[hard] + r.error[hard] > 0]
     if len(violated) == 0:
@@ -48,14 +54,15 @@ def off_the_corners(form: StandardForm, point: Point, tol: float) -> Point | Non
     """
     r = point.r
     close = np.flatnonzero(np.abs(r.value) <= noise(r))
-    close = close[(r.value[close] + r.error[close] > 0) & (form.p[close] > 0)]
-    if point.moved or len(close) == 0:
+    close = close[(r.value[close] + r.error[close] > 0) & (form.p[close] > 0) & (form.sample[close] >= 0)]
+    if point.stretch or not point.feasible or len(close) == 0:
         return None
     stretch = _stretch_for(form, r, close)
     if not stretch <= tol:
         return None
     stretched = _stretched(form, point, stretch)
-    return stretched if np.all(stretched.r.value[form.hard] <= np.maximum(r.value[form.hard], 0)) else None
+    allowed = leeway(form, point.w, point.b, r) if len(form.side) else np.maximum(r.value[form.hard], 0)
+    return stretched if np.all(stretched.r.value[form.hard] <= allowed) else None
 
 
 def _stretch_for(form: StandardForm, r: Measured, rows: Array) -> float:
@@ -68,7 +75,8 @@ def _stretched(form: StandardForm, point: Point, stretch: float) -> Point:
     r = point.r
     gain = stretch * (form.p - r.value)
     error = (1 + stretch) * r.error + 2 * EPS * np.abs(gain)
-    return Point(point.w, point.b, Measured(r.value - gain, error, (1 + stretch) * r.size), stretch, stretch)
+    r = Measured(r.value - gain, error, (1 + stretch) * r.size)
+    return Point(point.w, point.b, r, stretch, max(stretch, point.moved))
 
 
 def feasible_multipliers(form: StandardForm, alpha: Array) -> Array | None:

@@ -18,6 +18,8 @@ import scipy.sparse as sp
 from formulations.arrays import EPS, Array, Matrix, dense, used_columns
 from formulations.kernel_space import MAX_FACTOR_ROWS
 from formulations.standard_form import StandardForm
+from svm_qp.duality.projection import project
+from svm_qp.duality.side_rows import scaled_rows
 
 _MAX_ENTRIES = 30_000_000
 
@@ -32,7 +34,7 @@ class Witness:
 
 def twin_witness(form: StandardForm) -> Witness | None:
     """Two hard rows on the same point with opposite signs. Under a universal kernel there is no other kind."""
-    hard = form.hard[form.p[form.hard] > 0]
+    hard = form.hard[(form.p[form.hard] > 0) & (form.sample[form.hard] >= 0)]
     if len(hard) < 2:
         return None
     X, signs = form.space.X, form.sign[hard]
@@ -46,17 +48,38 @@ def twin_witness(form: StandardForm) -> Witness | None:
     return None
 
 
+def side_witness(form: StandardForm, deadline: float = math.inf) -> Witness | None:
+    """Side rows that contradict each other. Their projection's multipliers grow along such weights."""
+    side = form.side
+    if not np.any(form.p[side] > 0):  # 0 satisfies them
+        return None
+    M = scaled_rows(form, side, np.full(form.space.dimension, np.sqrt(form.space.diagonal()[side].mean()) or 1.0))
+    v, multipliers = project(M, form.p[side])
+    short = form.p[side] - M @ v > 8 * EPS * (abs(M) @ np.abs(v))
+    if not short.any():
+        return None
+    return _search(form, side[short | (multipliers > 0)], deadline) or _search(form, side, deadline)
+
+
 def find_witness(form: StandardForm, deadline: float = math.inf) -> Witness | None:
+    """The simplest contradiction: among the side rows, else among the samples, else between the two."""
+    samples = form.hard[form.sample[form.hard] >= 0]
+    witness = side_witness(form, deadline) or _search(form, samples, deadline)
+    return witness or (_search(form, form.hard, deadline) if len(samples) and len(form.side) else None)
+
+
+def _search(form: StandardForm, hard: Array, deadline: float) -> Witness | None:
     """Solve for the weights by non-negative least squares, on a growing set of rows, and check them."""
     from scipy.optimize import nnls
 
-    space, hard = form.space, form.hard
+    space = form.space
     if space.universal or len(hard) == 0 or not (space.explicit or space.count <= MAX_FACTOR_ROWS):
         return None
     A = space.factor()[0][form.points(hard)]
     rest = np.column_stack([form.c[hard], form.p[hard]]) * form.sign[hard, None]
     M = sp.hstack([A, rest], format="csr") if sp.issparse(A) else np.hstack([A, rest])
     largest = np.ravel(dense(abs(M).max(axis=0)))
+    largest[-1] = form.p[hard].max()
     if not space.explicit:  # a factor's small columns are mostly rounding, and must not be magnified
         largest[: A.shape[1]] = largest[: A.shape[1]].max()
     M = sp.diags_array(form.sign[hard]) @ M @ sp.diags_array(1 / np.where(largest > 0, largest, 1.0))

@@ -12,7 +12,7 @@ from formulations.standard_form import StandardForm
 
 def centred(form: StandardForm) -> StandardForm:
     """Dense points moved to have mean 0, where an intercept can make up for that."""
-    X = form.space.X
+    X = form.sample_points
     return form.translated(X.mean(axis=0)) if form.space.explicit and isinstance(X, np.ndarray) else form
 
 
@@ -28,9 +28,9 @@ class Units:
     def of(cls, form: StandardForm) -> "Units":
         """A multiplier is about its bound, or where that is large, about what one row alone would need."""
         square = float(form.space.diagonal().mean()) or 1.0
-        reach = float(np.abs(form.p).max())
+        reach = form.reach
         with np.errstate(divide="ignore"):
-            bound = float(np.median(np.minimum(form.u, (reach or 1.0) / form.d)))
+            bound = float(np.median(np.minimum(form.u, (reach or 1.0) / form.d)[form.sample >= 0]))
         reach = reach or min(bound, 1 / EPS) * square
         alone = reach / square
         alpha = alone if np.isinf(bound) else bound if bound < alone else (bound * alone) ** 0.5
@@ -52,7 +52,7 @@ class Scaled:
         # A dual's variables and constraints are all multipliers; a primal's, but for w, are all scores.
         self._unit = unit = units.alpha if side == "dual" else units.objective / units.alpha
         self._twins = [
-            (old, (units.w if name == "w" else unit) * cp.Variable(old.shape, **_attributes(old)))
+            (old, (units.w if (side, name) == ("primal", "w") else unit) * cp.Variable(old.shape, **_attributes(old)))
             for name, old in program.variables.items()
         ]
         twins = {id(old): new for old, new in self._twins}

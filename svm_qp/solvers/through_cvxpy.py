@@ -54,8 +54,8 @@ class CvxpySolver(Solver):
 
     def propose(self, formulation: Formulation, form: StandardForm, settings: Settings) -> Proposal:
         started = time.perf_counter()
-        moved = centred(form)
-        X, lift = moved.space.factor()
+        formulation, moved = formulation.conditioned(), centred(form)
+        X, lift = moved.factor()
         with BUILDING:
             program = formulation.state(X)
             scaled = Scaled(program, formulation.side, Units.of(moved))

@@ -2,13 +2,14 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from formulations.standard_form import Candidate, StandardForm
 from svm_qp.duality.checker import Verdict, judge
+from svm_qp.duality.side_rows import within_bounds
 from svm_qp.solvers.finish.exact_set import at_zero, free_rows, is_optimal, pruned, settle, with_best_intercepts
 from svm_qp.solvers.finish.proximal import natural_step, proximal_steps
 from svm_qp.solvers.finish.systems import TooLargeError
@@ -34,8 +35,10 @@ def finish(raw: Verdict, deadline: float) -> tuple[Verdict, Outcome]:
             search = find_optimum(form, point, gap, deadline)
         except TooLargeError:
             return best, "too large"
-        same = search.point is raw.candidate and form is raw.form
-        verdict = raw if same else judge(form, search.point, tol)
+        point = search.point
+        if len(form.side):  # so that w >= 0 holds to the last bit, and a weight that it stops is exactly 0
+            point = replace(point, w=within_bounds(form, point.w, point.alpha if search.settled else None))
+        verdict = raw if point is raw.candidate and form is raw.form else judge(form, point, tol)
         if search.settled and (verdict.certificate.ok or (form.space.precise and not best.certificate.ok)):
             return verdict, "settled"
         if verdict.certificate.relative_gap < best.certificate.relative_gap:

@@ -29,7 +29,7 @@ def proximal_steps(form: StandardForm, point: Candidate, sigma: float, deadline:
         if time.perf_counter() > deadline:
             return
         sigma *= 10.0 if newton_steps < 12 else 3.0 if newton_steps < 40 else 1.0
-        size = np.abs(form.p).max() + np.abs(point.b).max(initial=0.0) + np.abs(form.scores(point.w)).max()
+        size = form.reach + np.abs(point.b).max(initial=0.0) + np.abs(form.scores(point.w)).max()
         if point.alpha.any() and size > 0:
             sigma = min(sigma, 1e-4 * point.alpha.max() / (EPS * size))
         if not form.space.explicit and longest > 0:
@@ -39,7 +39,7 @@ def proximal_steps(form: StandardForm, point: Candidate, sigma: float, deadline:
 def natural_step(form: StandardForm, alpha: Array) -> float:
     """The sigma at which a typical residual moves a multiplier by its typical size."""
     lengths = float(form.space.diagonal().mean()) or 1.0
-    reach = float(np.abs(form.p).max())
+    reach = form.reach
     if alpha.any():
         typical = float(alpha @ alpha / alpha.sum())
         return typical / reach if reach else 1 / lengths

@@ -1,0 +1,205 @@
+"""Side constraints on a linear classifier, and what they do to its dual.
+
+A constraint G w + g b >= h joins the Lagrangian with a multiplier lambda >= 0, which is free for an equality:
+
+    the dual objective gains    h.lambda
+    w becomes                   sum_i alpha_i y_i x_i + G' lambda
+    the balance becomes         sum_i alpha_i y_i + g.lambda = 0
+
+That is what a row of the standard form does when its bound u is infinite. An equality is two such rows.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations import checks
+from formulations.arrays import Array, squared_norms
+from formulations.classifier import MarginClassifier
+from formulations.kernels import Linear, as_kernel
+from formulations.program import Program
+from formulations.side_constraint import SideConstraint
+from formulations.standard_form import Candidate, StandardForm
+
+
+@dataclass(frozen=True)
+class DualTerms:
+    """What the side constraints add to a dual's objective, w and balance, and their multipliers' own constraints."""
+
+    gain: Any
+    w: Any
+    balance: Any
+    signs: dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class ConstrainedClassifier(MarginClassifier):
+    """A margin classifier that may carry side constraints."""
+
+    constraints: tuple[SideConstraint, ...] = field(default=(), kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given, features = self.constraints, self.data.X.shape[1]
+        if not isinstance(given, tuple | list) or not all(isinstance(side, SideConstraint) for side in given):
+            raise ValueError("Add constraints with subject_to, as in f.subject_to(sign=lambda w, b: w >= 0).")
+        object.__setattr__(self, "constraints", tuple(given))
+        taken = {"margin", "slack", "alpha"}
+        for side in given:
+            if side.name in taken:
+                raise ValueError(f"The problem or its dual already has a part named {side.name!r}. Use another name.")
+            taken.add(side.name)
+            if side.features != features:
+                raise ValueError(f"{side.name!r} constrains {side.features} features, but the data has {features}.")
+        self._refuse_kernel(self.kernel)
+
+    def subject_to(self, /, **constraints: Callable[[Any, Any], Any]) -> Self:
+        """The same problem with further constraints, as in `f.subject_to(sign=lambda w, b: w >= 0)`.
+
+        Each function gets cvxpy variables for w and b, and gives an affine inequality or equality, or a list of
+        them. It is called once, now. Its keyword names the constraint, its multiplier and its price.
+        """
+        added = (SideConstraint.of(name, function, self.data.X.shape[1]) for name, function in constraints.items())
+        return self.replace(constraints=(*self.constraints, *added))
+
+    def _refuse_kernel(self, kernel: Any) -> None:
+        if self.constraints and as_kernel(kernel) != Linear():
+            raise ValueError(
+                f"Side constraints ({', '.join(repr(side.name) for side in self.constraints)}) speak of the "
+                "coordinates of w, and under a kernel it has none. Leave them out, or build the features yourself."
+            )
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """The keywords that a primal and its dual share."""
+        return {"intercept": self.intercept, "constraints": self.constraints}
+
+    # For cvxpy.
+
+    def _side_constraints(self, w: Any, b: Any) -> dict[str, Any]:
+        """Written so that each constraint's dual value is its price."""
+        shortfalls = {side: side.h - side.G @ w - side.g * b for side in self.constraints}
+        return {side.name: short == 0 if side.equality else short <= 0 for side, short in shortfalls.items()}
+
+    def _side_multipliers(self) -> DualTerms:
+        import cvxpy as cp
+
+        prices = {side: cp.Variable(len(side.h), name=side.name) for side in self.constraints}
+        return DualTerms(
+            gain=sum(side.h @ price for side, price in prices.items()),
+            w=sum(side.G.T @ price for side, price in prices.items()),
+            balance=sum(side.g @ price for side, price in prices.items()),
+            signs={f"price of {side.name}": price >= 0 for side, price in prices.items() if not side.equality},
+        )
+
+    def conditioned(self) -> Self:
+        return self.replace(constraints=self._scaled) if self.constraints else self
+
+    def read(self, program: Program) -> Candidate:
+        found, solved = super().read(program), program.value if self.side == "dual" else program.multiplier
+        if found.alpha is None or not self.constraints:
+            return found
+        rows = self._rows_of({side.name: solved(side.name) for side in self.constraints})
+        return replace(found, alpha=np.concatenate([found.alpha, rows]))
+
+    # For people. The constraints are numbered in the formulas, and named beside them.
+
+    def _side_formulas(self) -> dict[str, str]:
+        formulas = {}
+        for k, side in enumerate(self.constraints, 1):
+            if self.side == "dual":
+                formulas[f"price of {side.name}"] = rf"\lambda_{{{k}}} " + (
+                    r"\text{free}" if side.equality else r"\ge 0"
+                )
+            else:
+                left = f"G_{{{k}}} w" + f" + g_{{{k}}} b" * bool(self.intercept and side.g.any())
+                formulas[side.name] = left + (" = " if side.equality else r" \ge ") + f"h_{{{k}}}"
+        return formulas
+
+    def _side_terms(self, letter: str) -> str:
+        """The terms in G, g or h that the dual gains."""
+        used = [k for k, side in enumerate(self.constraints, 1) if letter == "G" or getattr(side, letter).any()]
+        return "".join(rf" + {letter}_{{{k}}}^\top \lambda_{{{k}}}" for k in used)
+
+    # In the standard form, where the rows are scaled to be about as long as the data's.
+
+    def standard_form(self) -> StandardForm:
+        return self._with_side_rows(super().standard_form())
+
+    def _with_side_rows(self, form: StandardForm) -> StandardForm:
+        if not self.constraints:
+            return form
+        signed = [(sign, side) for side in self._scaled for sign in (1.0, -1.0)[: 1 + side.equality]]
+        return form.constrained(
+            sp.vstack([sign * side.G for sign, side in signed], format="csr"),
+            np.concatenate([sign * side.g for sign, side in signed])[:, None][:, : len(form.q)],
+            np.concatenate([sign * side.h for sign, side in signed]),
+        )
+
+    @cached_property
+    def _scales(self) -> list[Array]:
+        kept = self.data.kept
+        X = self.data.X[kept[:: max(1, len(kept) // 256)]]
+        if self.intercept:  # the spread counts, and not the distance from 0
+            X = X[1:] - X[:-1]
+        length = float(np.sqrt(squared_norms(X).mean() / (1 + self.intercept))) or 1.0
+        return [side.scales(length, self.intercept) for side in self.constraints]
+
+    @property
+    def _scaled(self) -> tuple[SideConstraint, ...]:
+        return tuple(side.times(scales) for side, scales in zip(self.constraints, self._scales, strict=True))
+
+    def _rows_of(self, prices: Mapping[str, Any]) -> Array:
+        rows = []
+        for side, scales in zip(self.constraints, self._scales, strict=True):
+            price = np.ravel(prices[side.name], order="F") / scales
+            rows += [np.maximum(price, 0.0), np.maximum(-price, 0.0)] if side.equality else [price]
+        return np.concatenate(rows)
+
+    def _split(self, alpha: Array) -> list[Array]:
+        """Each constraint's net multipliers, which end the form's."""
+        counts = [len(side.h) * (1 + side.equality) for side in self.constraints]
+        parts = np.split(alpha[len(alpha) - sum(counts) :], np.cumsum(counts))
+        return [
+            np.subtract(*np.split(part, 2)) if side.equality else part
+            for side, part in zip(self.constraints, parts, strict=False)
+        ]
+
+    def prices_from_form(self, alpha: Array) -> dict[str, Any]:
+        prices: dict[str, Any] = {}
+        if not self.constraints:
+            return prices
+        for side, part, scales in zip(self.constraints, self._split(alpha), self._scales, strict=True):
+            prices[side.name] = (part * scales).reshape(side.shape, order="F") if side.shape else float(part @ scales)
+        return prices
+
+    def prices_to_form(self, prices: Any) -> Array:
+        if not self.constraints:
+            return super().prices_to_form(prices)
+        names = [side.name for side in self.constraints]
+        if not isinstance(prices, Mapping) or set(prices) != set(names):
+            raise ValueError(f"prices must be a dict with an entry for each side constraint: {names}.")
+        flat = {name: checks.floats(f"prices[{name!r}]", prices[name]).ravel(order="F") for name in names}
+        for side in self.constraints:
+            checks.vector(f"prices[{side.name!r}]", flat[side.name], len(side.h))
+        return self._rows_of(flat)
+
+    def infeasible(self, form: StandardForm, weights: Array, distance: float) -> ValueError:
+        if not weights[form.side].any():
+            return super().infeasible(form, weights, distance)
+        needed = weights > 1e-12 * weights.max()
+        owners = np.concatenate([[k] * len(side.h) * (1 + side.equality) for k, side in enumerate(self.constraints)])
+        names = [repr(self.constraints[k].name) for k in np.unique(owners[needed[form.side]])]
+        listed = f"the side constraint{'s' * (len(names) > 1)} {' and '.join(names)}"
+        if needed[form.sample >= 0].any():
+            return ValueError(
+                f"No hard margin satisfies {listed}. Loosen what is asked, or use a soft margin, with a finite C."
+            )
+        return ValueError(
+            f"No w {'and b satisfy' if self.intercept else 'satisfies, with b = 0,'} {listed}: what is asked is "
+            "contradictory, whatever the data. Loosen or drop a part of it."
+        )

@@ -1,0 +1,83 @@
+"""The nearest point of a polyhedron, for the checker's repairs. Whatever comes of it is checked on the data."""
+
+from bisect import bisect_left
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.arrays import EPS, Array, Matrix, squared_norms, used_columns
+
+_LARGEST_STEP = 1e10
+
+
+def project(M: Matrix, h: Array, q: Array | None = None) -> tuple[Array, Array]:
+    """The shortest v with M v >= h, and the multipliers of those rows. If there is none, one that comes near.
+
+    With q, the last len(q) entries of v are intercepts: they cost q.b, and their length is not counted.
+
+    This is the method of multipliers: lambda becomes max(0, lambda + sigma (h - M v)), at the v that minimises
+    1/2 |v|^2 + |that|^2 / (2 sigma). It keeps M sparse, and does not mind rows that depend on each other.
+    """
+    width, q = M.shape[1], np.zeros(0) if q is None else q
+    M, used = used_columns(sp.csr_array(M))
+    lengths = np.sqrt(squared_norms(M))
+    inverse = np.divide(1.0, lengths, out=np.zeros(len(h)), where=lengths > 0)
+    M, h = sp.csr_array(sp.diags_array(inverse) @ M), h * inverse
+    flat, cost = used >= width - len(q), np.concatenate([np.zeros(width - len(q)), q])[used]
+    unit = max(h.max(initial=0.0), np.abs(cost).max())
+    v, multipliers, sigma, moved = np.zeros(len(used)), np.zeros(len(h)), 1e2, np.inf
+    for _ in range(20 if 0 < unit < np.inf else 0):
+        curvature = np.where(flat, 1 / sigma, 1.0)
+        z = multipliers + sigma * (h / unit - M @ v)
+        v, z = _minimise(M, z, sigma, v, curvature, cost / unit - flat * v / sigma)
+        moved, before = np.abs(np.maximum(z, 0.0) - multipliers).max() / sigma, moved
+        multipliers = np.maximum(z, 0.0)
+        if moved <= EPS * np.abs(v).max() or (sigma == _LARGEST_STEP and not moved < 0.9 * before):
+            break
+        sigma = min(100 * sigma, _LARGEST_STEP)
+    unit = unit if unit < np.inf else 0.0
+    return np.bincount(used, v * unit, width), multipliers * inverse * unit
+
+
+def _minimise(M: Matrix, z: Array, sigma: float, v: Array, curvature: Array, cost: Array) -> tuple[Array, Array]:
+    """Newton's method on a piecewise quadratic, which ends once the same rows stay active."""
+    from scipy.sparse.linalg import splu
+
+    for _ in range(100):
+        active = z > 0
+        A, H = M[active], sp.diags_array(curvature)
+        smooth = curvature * v + cost
+        tall = A.shape[0] > 2 * A.shape[1]
+        system = H + sigma * (A.T @ A) if tall else sp.block_array([[H, A.T], [A, -sp.eye_array(A.shape[0]) / sigma]])
+        right = np.zeros(system.shape[0])
+        right[: len(v)] = z[active] @ A - smooth
+        try:
+            solution = splu(sp.csc_array(system)).solve(right)
+        except RuntimeError:  # singular to working precision
+            break
+        step = solution[: len(v)]
+        change = M @ step
+        after = z - sigma * change
+        if not tall:
+            after[active] = z[active] - solution[len(v) :]  # the same number, with less cancellation
+        t = 1.0
+        if not np.array_equal(after > 0, active):
+            t = _step_length(z, after, change, float(smooth @ step), float(curvature @ step**2))
+        v, z = v + t * step, z + t * (after - z)
+        if t == 0 or (t == 1 and np.array_equal(after > 0, active)):
+            break
+    return v, z
+
+
+def _step_length(z: Array, after: Array, change: Array, slope: float, curvature: float) -> float:
+    """Where the slope along a step reaches 0. It is linear between the knots at which a row changes sides."""
+
+    def slope_at(t: float) -> float:
+        return float(slope + curvature * t - change @ np.maximum(z + t * (after - z), 0.0))
+
+    crossing = (z > 0) != (after > 0)
+    knots = np.unique(np.concatenate([[0.0, 1.0], z[crossing] / (z - after)[crossing]]))
+    k = bisect_left(range(len(knots)), True, key=lambda k: slope_at(knots[k]) >= 0)
+    if k in (0, len(knots)):
+        return float(k > 0)
+    return float(np.interp(0.0, [slope_at(knots[k - 1]), slope_at(knots[k])], knots[k - 1 : k + 1]))

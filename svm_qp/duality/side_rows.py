@@ -1,0 +1,78 @@
+"""What the checker does about side constraints, which no stretching of w and b need satisfy."""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.arrays import EPS, Array, Matrix
+from formulations.space import Measured
+from formulations.standard_form import Candidate, StandardForm
+from svm_qp.duality.projection import project
+
+
+def within_bounds(form: StandardForm, w: Array, alpha: Array | None = None) -> Array:
+    """w clipped to the side rows that bound a single weight, and put on those of them that have a multiplier."""
+    rows, columns, entries = form.bounds
+    if len(rows) == 0:
+        return w
+    w, limits = w.copy(), form.p[rows] / entries + 0.0
+    if alpha is not None:
+        w[columns[alpha[rows] > 0]] = limits[alpha[rows] > 0]
+    np.maximum.at(w, columns[entries > 0], limits[entries > 0])
+    np.minimum.at(w, columns[entries < 0], limits[entries < 0])
+    return w
+
+
+def leeway(form: StandardForm, w: Array, b: Array, r: Measured) -> Array:
+    """The violation of each hard row that is put down to rounding. Floats seldom meet an equality exactly."""
+    size, side = r.size.copy(), form.side
+    size[side] = form.space.measure_scores(w, side).size + np.abs(form.c[side] @ b) + np.abs(form.p[side]) + form.reach
+    return np.asarray(np.minimum(2 * r.error + 32 * EPS * size, 1e-3 * form.reach)[form.hard])
+
+
+def projected(form: StandardForm, w: Array, b: Array, r: Measured) -> tuple[Array, Array, Measured] | None:
+    """The nearest point that meets every hard row to rounding, and its residuals. None if none is found."""
+    for attempt in range(5):
+        clipped = within_bounds(form, w)
+        if attempt or not np.array_equal(clipped, w):
+            w, r = clipped, form.residuals(clipped, b)
+        short = r.value[form.hard]
+        if np.all(short <= leeway(form, w, b, r)):
+            return w, b, r
+        if not np.isfinite(short).all():
+            break
+        step = project(scaled_rows(form, form.hard, form.column_sizes), short)[0]
+        w, b = w + step[: len(w)] / form.column_sizes, b + step[len(w) :]
+    return None
+
+
+def distance(form: StandardForm, one: Candidate, other: Candidate) -> float:
+    """How far apart two primal points are, relatively, with each weight counted by its effect on the scores."""
+    if one.w is other.w or (np.array_equal(one.w, other.w) and np.array_equal(one.b, other.b)):
+        return 0.0
+    first, second = (np.concatenate([point.w * form.column_sizes, point.b]) for point in (one, other))
+    apart = float(np.abs(first - second).max() / max(np.abs(first).max(), np.abs(second).max()))
+    return apart if math.isfinite(apart) else math.inf
+
+
+def with_best_prices(form: StandardForm, alpha: Array) -> Candidate:
+    """The samples' multipliers as they are, and for the side rows those that make the dual objective greatest.
+
+    They are the multipliers of the projection of sum_i alpha_i a_i onto the side constraints, which is w.
+    """
+    side, alpha = form.side, np.where(form.sample < 0, 0.0, alpha)
+    with np.errstate(over="ignore", invalid="ignore"):
+        w, imbalance = form.space.measure_combination(form.beta(alpha)).value, form.imbalance(alpha)
+        short = form.residuals(w, np.zeros(len(form.q)), side).value
+        length = float(np.sqrt(form.space.diagonal()[side].mean())) or 1.0  # b is measured as |x| w is
+        q = np.where(np.abs(imbalance.value) > imbalance.error, imbalance.value, 0.0) * length**2
+        step, multipliers = project(scaled_rows(form, side, np.full(len(w), length)), short, q)
+        alpha[side] = multipliers / length**2
+        return Candidate(alpha, within_bounds(form, w + step[: len(w)] / length))
+
+
+def scaled_rows(form: StandardForm, rows: Array, sizes: Array) -> Matrix:
+    """The rows (a_i, c_i), for the unknowns (sizes w, b)."""
+    A = sp.csr_array(form.vectors(rows)) @ sp.diags_array(1 / sizes)
+    return sp.hstack([A, sp.csr_array(form.c[rows])], format="csr")
