@@ -16,6 +16,8 @@ from formulations.paired import Paired, share, switch
 from formulations.space import Measured
 from formulations.standard_form import Candidate, StandardForm
 
+SUM_ROUNDING = 1e-12  # by which two ways of adding up the weights may differ
+
 
 @dataclass(frozen=True, repr=False)
 class NuProblem(Paired, Classifier):
@@ -29,7 +31,7 @@ class NuProblem(Paired, Classifier):
         object.__setattr__(self, "nu", share("nu", self.nu))
         object.__setattr__(self, "intercept", switch("intercept", self.intercept))
         largest = self._most / self.s.sum()
-        if self.nu > largest * (1 + 8 * EPS):
+        if self.nu > largest * (1 + SUM_ROUNDING):
             raise ValueError(
                 f"nu = {self.nu!r} is infeasible: each class must supply nu / 2 of the total weight, and the "
                 f"smaller has {largest / 2:.3g} of it. The largest feasible nu is {float(largest)!r}."

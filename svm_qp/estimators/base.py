@@ -1,0 +1,150 @@
+"""What the four estimators share: reading the input, solving, and the fitted attributes."""
+
+import numbers
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from formulations import checks
+from formulations.arrays import Array, Matrix, dense
+from formulations.dataset import Dataset
+from formulations.formulation import Formulation
+from formulations.kernels import Kernel, Linear, Precomputed, is_precomputed
+from svm_qp.errors import NotCertifiedWarning
+from svm_qp.estimators.fitting import Certificates, Fit, Task, fit_all
+from svm_qp.estimators.kernel_names import is_function, kernel_of
+from svm_qp.estimators.scoring import Group, in_features, through_kernel
+
+_ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Machine(BaseEstimator):
+    """One or more formulations on parts of a data set. The fields are scikit-learn's parameters."""
+
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-9
+    cache_size: float = 200
+    verbose: bool | int = False
+    shrinking: bool = True
+    max_iter: int = -1
+    solver: str = "auto"
+    warm_start: bool = False
+    n_jobs: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags, kernel = super().__sklearn_tags__(), self.kernel
+        tags.input_tags.pairwise = is_precomputed(kernel) if isinstance(kernel, Kernel) else kernel == "precomputed"
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "certificate_")
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weights of the features, a row for each problem. Only the linear kernel has them."""
+        check_is_fitted(self)
+        if self._kernel != Linear():
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return self._like_the_input(self._orientation * np.array([model.weights for model in self._explicit]))
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        """The training data, with a function's Gram matrix in place of the rows."""
+        self.__dict__.pop("certificate_", None)  # a fit that fails must not leave half of the last one in use
+        self._function: Any = self.kernel if is_function(self.kernel) else None
+        if self._function is not None:
+            validate_data(self, X, y, skip_check_array=True)
+            X, y = self._function(X, X), None if y is None else validate_data(self, y=y, reset=False)
+        elif y is None:
+            X = validate_data(self, X, y, **_ROWS)
+        else:
+            X, y = validate_data(self, X, y, **_ROWS)
+        if isinstance(sample_weight, numbers.Real):
+            sample_weight = np.full(np.shape(X)[0], sample_weight)
+        data = Dataset(X, y, sample_weight=sample_weight)
+        self._kernel = kernel_of(self.kernel, self.gamma, self.degree, self.coef0, data)
+        self._kernel.landmarks(data.X, np.arange(1))  # refuses a Gram matrix that is not square
+        self._sparse, self.shape_fit_ = sp.issparse(data.X), data.X.shape
+        return data
+
+    def _task(self, primal: Callable[[Dataset], Any], data: Dataset, rows: Array, y: Any, name: str = "") -> Task:
+        """The problem on these rows of the data, which have the labels y."""
+        X = data.X if len(rows) == len(data) else data.X[rows]
+        if is_precomputed(self._kernel) and len(rows) < len(data):
+            X = X[:, rows]
+        linear = primal(Dataset(X, y, sample_weight=data.sample_weight[rows]))
+        problem: Formulation = linear if self._kernel == Linear() else linear.dual(self._kernel)
+        start = vars(self).get("_starts", {}).get(name) if self.warm_start else None
+        return Task(problem, rows, name, start if start and len(start.alpha) == len(rows) else None)
+
+    def _solve(self, task: Callable[[int], Task], names: list[str]) -> list[Fit]:
+        memory = int(checks.positive("cache_size", self.cache_size) * 2**20)
+        settings = {"solver": self.solver, "tol": self.tol, "memory": memory}
+        fits = fit_all(task, len(names), self.n_jobs, keep=self.warm_start, **settings)
+        self._starts = {name: fit.solution for name, fit in zip(names, fits, strict=True) if fit.solution}
+        for name, fit in zip(names, fits, strict=True) if self.verbose else ():
+            print(f"{name}: " * bool(name) + str(fit.certificate))
+        if complaints := [fit.complaint for fit in fits if fit.complaint]:
+            more = f" So with {len(complaints) - 1} more of the {len(fits)} pairs." * (len(complaints) > 1)
+            warnings.warn(complaints[0] + more, NotCertifiedWarning, stacklevel=3)
+        return fits
+
+    def _keep(self, X: Any, data: Dataset, fits: list[Fit], support: Array, groups: list[Group]) -> None:
+        """Set the fitted attributes. The groups cover the support, in order."""
+        self._orientation = 1.0 if len(fits) == 1 else -1.0  # LIBSVM's pairs count their first class as positive
+        self._groups, self._b = groups, np.array([fit.b for fit in fits])
+        self._explicit = [fit.explicit for fit in fits if fit.explicit]
+        if self._function is None:
+            self._landmarks = self._kernel.landmarks(data.X, support)
+        else:
+            self._landmarks = _safe_indexing(X, support)
+        self.support_ = support.astype(np.int32)
+        given = is_precomputed(self._kernel)
+        self.support_vectors_ = np.empty((0, 0)) if given else self._like_the_input(data.X[support])
+        self.n_support_ = np.array([len(group.coefficients) for group in groups], dtype=np.int32)
+        self.dual_coef_ = self._like_the_input(self._orientation * np.hstack([g.coefficients.T for g in groups]))
+        self.intercept_ = self._orientation * self._b
+        self.certificate_ = Certificates(fit.certificate for fit in fits)
+        self.fit_status_ = int(not self.certificate_.ok)
+
+    def _like_the_input(self, values: Matrix) -> Matrix:
+        return sp.csr_matrix(values) if self._sparse else dense(values)
+
+    def _values(self, X: Any) -> Array:
+        """f(x) for each row and each problem."""
+        check_is_fitted(self)
+        kernel, landmarks = self._kernel, self._landmarks
+        if self._function is None:
+            X = checks.matrix(validate_data(self, X, reset=False, **_ROWS))
+        else:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            X, kernel, landmarks = self._against_the_support(X), Precomputed(), np.arange(len(self.support_))[:, None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._explicit:
+                values = in_features(self._explicit, X)
+            else:
+                values = through_kernel(kernel, X, landmarks, self._groups, self._b)
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel overflows on these rows. Scale them as the training rows were.")
+        return values
+
+    def _against_the_support(self, X: Any) -> Matrix:
+        """A user's function between new rows and the support vectors."""
+        shape = (X.shape[0] if hasattr(X, "shape") else len(X), len(self.support_))
+        if not shape[1]:
+            return np.zeros((shape[0], 1))
+        K = checks.matrix(self._function(X, self._landmarks))
+        if K.shape != shape:
+            raise ValueError(f"A kernel k(A, B) must return a value for each pair of rows: {shape}, not {K.shape}.")
+        return K

@@ -1,0 +1,81 @@
+"""The two classifiers."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulations import Dataset, NuMargin, SoftMargin
+from formulations.arrays import Array
+from formulations.nu_problem import SUM_ROUNDING
+from formulations.paired import share, switch
+from svm_qp.estimators.fitting import Fit
+from svm_qp.estimators.one_versus_one import OneVersusOne
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVC(OneVersusOne):
+    """The soft-margin classifier: `sklearn.svm.SVC`, solved as `formulations.SoftMargin` and certified.
+
+    `tol` is the relative duality gap, and `certificate_` holds a proof for each pair of classes. `C=inf` is the
+    hard margin. docs/scikit-learn.md has the rest.
+    """
+
+    C: float = 1.0
+
+    def _primal(self, totals: Array) -> Callable[[Dataset], Any]:
+        return partial(SoftMargin, C=self.C, intercept=self.fit_intercept)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NuSVC(OneVersusOne):
+    """The nu classifier: `sklearn.svm.NuSVC`, solved as `formulations.NuMargin` and certified.
+
+    `tol` is the relative duality gap, and `certificate_` holds a proof for each pair of classes. Class weights
+    multiply the sample weights. docs/scikit-learn.md has the rest.
+    """
+
+    nu: float = 0.5
+
+    def _primal(self, totals: Array) -> Callable[[Dataset], Any]:
+        nu = share("nu", self.nu)
+        if not switch("fit_intercept", self.fit_intercept):
+            return partial(NuMargin, nu=nu, intercept=False)
+        plain, weighted = (_largest_nu(*self._of_pairs(each)) for each in (totals, totals * self.class_weight_))
+        largest, beyond = float(weighted.min()), nu / (1 + SUM_ROUNDING)
+        if beyond > max(plain.max(), weighted.max()):
+            raise ValueError(
+                f"nu = {nu!r} is infeasible: each of two classes must supply nu / 2 of their total weight. "
+                f"The largest feasible nu is {largest!r}."
+            )
+        if beyond > largest:
+            warnings.warn(
+                f"nu = {nu!r} is infeasible for {np.sum(beyond > weighted)} of {len(weighted)} pairs of classes, as "
+                f"they are weighted, and each of those is solved at its own largest nu. To avoid that, lower nu to "
+                f"{largest!r}, the largest feasible for all.",
+                stacklevel=3,
+            )
+        return lambda data: NuMargin(data, min(nu, _largest_nu(*np.bincount(np.asarray(data.y), data.sample_weight))))
+
+    def _adjusted(self, fits: list[Fit], totals: Array) -> list[Fit]:
+        """At its largest nu a pair has many optima: t f + (1 - t) y is one for t in (0, 1] and the heavier class y.
+
+        So class weights that go past that nu still tell: t is the share of nu that they leave feasible.
+        """
+        if not self.fit_intercept:
+            return fits
+        first, second = self._of_pairs(totals * self.class_weight_)
+        shares = _largest_nu(first, second) / np.minimum(self.nu, _largest_nu(*self._of_pairs(totals)))
+        moves = zip(fits, np.minimum(shares, 1.0), np.sign(second - first), strict=True)
+        return [fit.rescaled(t, (1 - t) * heavier) for fit, t, heavier in moves]
+
+    def _of_pairs(self, totals: Array) -> list[Array]:
+        return [totals[side] for side in self._pairs]
+
+
+def _largest_nu(first: Any, second: Any) -> Any:
+    """For two classes of these total weights."""
+    return 2 * np.minimum(first, second) / (first + second)

@@ -1,0 +1,135 @@
+"""A classifier for each pair of classes, and a vote among them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from formulations import checks
+from formulations.arrays import Array
+from formulations.dataset import Dataset
+from svm_qp.estimators.base import Machine
+from svm_qp.estimators.fitting import Fit, Task
+from svm_qp.estimators.scoring import Group
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneVersusOne(ClassifierMixin, Machine):
+    """The pairs come in the order (0, 1), (0, 2), ..., (1, 2), ..., and in each the second class is positive."""
+
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    probability: bool | str = False
+    random_state: Any = None
+    fit_intercept: bool = True
+
+    def _primal(self, totals: Array) -> Callable[[Dataset], Any]:
+        """What makes a pair's linear primal, given the total sample weight of each class."""
+        raise NotImplementedError
+
+    def _adjusted(self, fits: list[Fit], totals: Array) -> list[Fit]:
+        """A chance to choose among equally good models."""
+        return fits
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve a problem for each pair of classes. A weight acts as that many copies of its row."""
+        self._check_options()
+        data = self._read(X, y, sample_weight)
+        data, codes, totals = self._weigh_classes(data)
+        primal, labels = self._primal(totals), self.classes_.tolist()
+        members = [np.flatnonzero((codes == k) & (data.sample_weight > 0)) for k in range(len(labels))]
+        pairs = list(zip(*self._pairs, strict=True))
+        names = [f"classes {labels[i]!r} and {labels[j]!r}" * (len(pairs) > 1) for i, j in pairs]
+
+        def task(k: int) -> Task:
+            rows = np.sort(np.concatenate([members[side] for side in pairs[k]]))
+            return self._task(primal, data, rows, codes[rows] == pairs[k][1], names[k])
+
+        fits = self._adjusted(self._solve(task, names), totals)
+        self._keep(X, data, fits, *self._by_class(fits, codes))
+        self.n_iter_ = np.array([fit.iterations for fit in fits], dtype=np.int32)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """f(x) for two classes. For more, a column for each class ("ovr") or for each pair ("ovo")."""
+        values = self._values(X)
+        if len(self.classes_) == 2:
+            return values[:, 0]
+        return -values if self.decision_function_shape == "ovo" else self._votes(values) + self._confidence(values)
+
+    def predict(self, X: Any) -> Array:
+        """The class with most votes. A tie goes to the first, or with `break_ties` to the most confident."""
+        values = self._values(X)
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        standing = self._votes(values) + (self._confidence(values) if self.break_ties else 0.0)
+        return np.asarray(self.classes_[standing.argmax(axis=1)])
+
+    def _check_options(self) -> None:
+        if self.probability not in (False, "deprecated"):
+            raise ValueError(
+                "An SVM gives no probabilities itself. Leave probability=False, and wrap the estimator: "
+                f"sklearn.calibration.CalibratedClassifierCV({type(self).__name__}(), ensemble=False)."
+            )
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise ValueError(f'decision_function_shape must be "ovr" or "ovo", not {self.decision_function_shape!r}.')
+        if not (isinstance(self.class_weight, dict) or self.class_weight in (None, "balanced")):
+            raise ValueError(f'class_weight must be a dict, "balanced" or None, not {self.class_weight!r}.')
+
+    def _weigh_classes(self, data: Dataset) -> tuple[Dataset, Array, Array]:
+        """The data with class weights applied, each row's class or -1, and each class's total sample weight."""
+        check_classification_targets(data.y)
+        classes, codes = np.unique(np.asarray(data.y), return_inverse=True)
+        totals = np.bincount(codes, data.sample_weight)
+        if self.class_weight == "balanced":
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        else:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=data.y)
+            factors = np.array([checks.positive("class_weight", factor, zero=True) for factor in factors.tolist()])
+        present = totals * factors > 0
+        if present.sum() < 2:
+            raise ValueError(f"A classifier needs two classes of positive weight, but y has {present.sum()} class.")
+        self.classes_, self.class_weight_ = classes[present], factors[present]
+        places = np.where(present, np.cumsum(present) - 1, -1)
+        return data.reweighted(data.sample_weight * factors[codes]), places[codes], totals[present]
+
+    @property
+    def _pairs(self) -> tuple[Array, ...]:
+        return np.triu_indices(len(self.classes_), 1)
+
+    def _by_class(self, fits: list[Fit], codes: Array) -> tuple[Array, list[Group]]:
+        """The support, class by class, and each class's coefficients against the other classes in order."""
+        first, second = self._pairs
+        support = np.unique(np.concatenate([fit.support for fit in fits]))
+        support = support[np.argsort(codes[support], kind="stable")]
+        place = np.zeros(len(codes), dtype=int)
+        place[support] = np.arange(len(support))
+        table = np.zeros((len(support), len(self.classes_) - 1))
+        for i, j, fit in zip(first, second, fits, strict=True):
+            table[place[fit.support], np.where(codes[fit.support] == i, j - 1, i)] = fit.coefficients
+        ends = np.searchsorted(codes[support], np.arange(len(self.classes_) + 1))
+        runs = map(slice, ends[:-1], ends[1:])
+        return support, [
+            Group(run, np.flatnonzero((first == k) | (second == k)), table[run]) for k, run in enumerate(runs)
+        ]
+
+    def _sides(self) -> tuple[Any, Any]:
+        """For each pair, a row with a 1 at its first class; and the same for its second."""
+        first, second = (sp.eye_array(len(self.classes_), format="csr")[side] for side in self._pairs)
+        return first, second
+
+    def _votes(self, values: Array) -> Array:
+        first, second = self._sides()
+        return np.asarray((values <= 0) @ first + (values > 0) @ second)
+
+    def _confidence(self, values: Array) -> Array:
+        """Each class's summed decision values, squeezed into (-1/3, 1/3) so that they can only break ties."""
+        first, second = self._sides()
+        total = values @ (second - first)
+        return np.asarray(total / (3 * (np.abs(total) + 1)))

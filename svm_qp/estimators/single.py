@@ -1,0 +1,84 @@
+"""The estimators that solve one problem."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin, RegressorMixin
+
+from formulations import Dataset, OneClass, Regression
+from formulations.arrays import Array
+from svm_qp.estimators.base import Machine
+from svm_qp.estimators.scoring import Group
+
+_ON_THE_BOUNDARY = 1e-12  # of the offset
+
+
+class _Single(Machine):
+    def _fit(self, primal: Callable[[Dataset], Any], X: Any, y: Any, sample_weight: Any) -> Self:
+        data = self._read(X, y, sample_weight)
+        rows = data.kept
+        [fit] = self._solve(lambda _: self._task(primal, data, rows, None if data.y is None else data.y[rows]), [""])
+        group = Group(slice(0, len(fit.support)), np.arange(1), fit.coefficients[:, None])
+        self._keep(X, data, [fit], fit.support, [group])
+        self.n_iter_ = fit.iterations
+        return self
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVR(RegressorMixin, _Single):
+    """Support vector regression: `sklearn.svm.SVR`, solved as `formulations.Regression` and certified.
+
+    `tol` is the relative duality gap, and `certificate_` holds the proof. docs/scikit-learn.md has the rest.
+    """
+
+    C: float = 1.0
+    epsilon: float = 0.1
+    fit_intercept: bool = True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the targets y. A weight acts as that many copies of its row."""
+        primal = partial(Regression, C=self.C, epsilon=self.epsilon, intercept=self.fit_intercept)
+        return self._fit(primal, X, y, sample_weight)
+
+    def predict(self, X: Any) -> Array:
+        """f(x) for each row."""
+        return self._values(X)[:, 0]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneClassSVM(OutlierMixin, _Single):
+    """Outlier detection: `sklearn.svm.OneClassSVM`, solved as `formulations.OneClass` and certified.
+
+    `tol` is the relative duality gap, and `certificate_` holds the proof. docs/scikit-learn.md has the rest.
+    """
+
+    nu: float = 0.5
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the region that holds all but a share nu of the rows. y is ignored."""
+        self._fit(partial(OneClass, nu=self.nu), X, None, sample_weight)
+        self.offset_ = -self.intercept_
+        if self.certificate_.ok and self.certificate_.primal >= 0:
+            warnings.warn(
+                "The rows surround the origin, so the optimum is w = 0 and no row is an outlier. Raise nu, or use "
+                'kernel="rbf".',
+                stacklevel=2,
+            )
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Below 0 for an outlier. It is exactly 0 on the boundary, so that rounding makes no outliers."""
+        values = self._values(X)[:, 0]
+        return np.where(np.abs(values) <= _ON_THE_BOUNDARY * np.abs(self.offset_), 0.0, values)
+
+    def score_samples(self, X: Any) -> Array:
+        """The decision values before `offset_` is taken off."""
+        return np.asarray(self.decision_function(X) + self.offset_)
+
+    def predict(self, X: Any) -> Array:
+        """-1 for an outlier, and +1 for any other row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
