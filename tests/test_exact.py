@@ -196,11 +196,19 @@ def test_other_kernels_and_subclasses_are_refused(f):
         svm_qp.prove(solved(f))
 
 
-@pytest.mark.parametrize("name", ["SquaredHinge", "NuMargin", "Regression", "OneClass"])
+@pytest.mark.parametrize("name", ["SquaredHinge", "NuMargin", "Regression", "OneClass", "L1Margin", "RobustMargin"])
 def test_other_formulations_are_refused(name):
     f = getattr(formulations, name)(TRIANGLE)
     for side in (f, f.dual()):
         with pytest.raises(ValueError, match="Exact proofs cover hard and soft margins"):
+            svm_qp.prove(solved(side))
+
+
+@pytest.mark.parametrize("kind", [HardMargin, SoftMargin])
+def test_side_constraints_are_refused(kind):
+    f = kind(TRIANGLE).subject_to(steep=lambda w, b: w[0] >= 2)
+    for side in (f, f.dual()):
+        with pytest.raises(ValueError, match="side constraints"):
             svm_qp.prove(solved(side))
 
 
@@ -219,6 +227,14 @@ def test_limits(monkeypatch):
 
 
 def test_without_flint_it_says_how_to_get_it():
-    script = "import sys; sys.modules['flint'] = None; from svm_qp.cli import main; exit(main(['compare', '--exact']))"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install python-flint" in done.stderr
+    script = """
+import sys, svm_qp, formulations as f
+sys.modules["flint"] = None
+error = svm_qp.NotSeparableError("", [1, 1], 0.0)
+error.formulation = f.HardMargin(f.Dataset([[0], [0]], [0, 1]))
+svm_qp.prove(error)
+"""
+    assert (
+        "pip install python-flint"
+        in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr.decode()
+    )

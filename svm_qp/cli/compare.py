@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
     from formulations import NotSeparableError
     from svm_qp.comparison import compare
 
-    solvers = _solvers(arguments.solver)
+    solvers = arguments.solver and [model.solver_name(name) for flag in arguments.solver for name in flag.split(",")]
     read = data.load(arguments)
     arguments.standardize |= arguments.file is None
     problem = model.formulate(arguments, read.data)
@@ -58,16 +58,3 @@ def run(arguments: Namespace) -> int:
     else:
         print(text)
     return OK if result["ok"] else NOT_CERTIFIED
-
-
-def _solvers(flags: list[str] | None) -> list[str] | None:
-    from svm_qp.solvers import registry
-
-    if flags is None:
-        return None
-    names = [name.strip().lower() for flag in flags for name in flag.split(",")]
-    known = ["auto", *(solver.name for solver in registry.registered())]
-    for name in names:
-        if name not in known:
-            raise ValueError(f"There is no solver {name!r}. --solver takes {', '.join(known)}.")
-    return names

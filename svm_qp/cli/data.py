@@ -1,7 +1,7 @@
 """The flags that say how to read a data file, and the account of what was read."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from svm_qp.cli import values
@@ -19,7 +19,7 @@ def add_data_flags(parser: ArgumentParser, *, classes: bool = True) -> None:
     flag("--drop", metavar="COLUMN", nargs="+", action="extend", help="columns to leave out; commas work too")
     if classes:
         flag("--classes", metavar=("A", "B"), nargs=2, help="keep these two classes; the greater is the positive one")
-    flag("--dropna", action="store_true", help="leave out rows with a missing value")
+    flag("--dropna", action="store_true", default=None, help="leave out rows with a missing value")
     flag("--header", action=BooleanOptionalAction, help="whether the first row holds the names of the columns")
     flag("--skip-rows", metavar="N", type=values.count, help="pass over the first N lines")
     flag("--separator", metavar="MARK", type=values.separator, help="one character, or tab or space")
@@ -28,13 +28,13 @@ def add_data_flags(parser: ArgumentParser, *, classes: bool = True) -> None:
     flag("--format", type=str.lower, choices=["csv", "tsv", "libsvm"], help="default: judged from the contents")
 
 
-def read_options(arguments: Namespace) -> "ReadOptions":
+def read_options(arguments: Namespace, defaults: "ReadOptions | None" = None) -> "ReadOptions":
     from svm_qp.files import ReadOptions
 
     given = {field.name: getattr(arguments, field.name, None) for field in fields(ReadOptions)}
     if arguments.format == "tsv":
         given["separator"] = arguments.separator or "\t"
-    return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+    return replace(defaults or ReadOptions(), **{name: value for name, value in given.items() if value is not None})
 
 
 def load(arguments: Namespace) -> "Labelled":

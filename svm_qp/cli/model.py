@@ -51,6 +51,16 @@ def solve_arguments(arguments: Namespace) -> dict[str, Any]:
     return {"tol": arguments.tol, "time_limit": arguments.time_limit, "refine": arguments.refine}
 
 
+def solver_name(text: str) -> str:
+    """The value of --solver, checked before any file is read."""
+    from svm_qp.solvers import registry
+
+    name, known = text.strip().lower(), ["auto", *(solver.name for solver in registry.registered())]
+    if name not in known:
+        raise ValueError(f"There is no solver {name!r}. --solver takes {', '.join(known)}.")
+    return name
+
+
 def formulate(arguments: Namespace, data: "Dataset") -> "MarginClassifier":
     """The primal problem that the flags state on the data."""
     from formulations import HardMargin, KernelPrimal, SoftMargin

@@ -2,9 +2,13 @@
 
 import json
 import math
+import os
 import re
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    from svm_qp.duality.certificate import Certificate
 
 OK, NOT_CERTIFIED, BAD_INPUT = 0, 1, 2
 INTERRUPTED, CLOSED_PIPE = 130, 141  # as a shell reports these two signals
@@ -31,9 +35,20 @@ def complain(message: str, code: int) -> int:
     return code
 
 
-def print_json(value: Any) -> None:
+def bounds(certificate: "Certificate") -> dict[str, Any]:
+    """A certificate, for JSON."""
+    return {name: getattr(certificate, name) for name in ("primal", "dual", "relative_gap", "tol")}
+
+
+def refuse_to_overwrite(output: str, *inputs: str) -> None:
+    for name in inputs:
+        if os.path.exists(output) and os.path.exists(name) and os.path.samefile(output, name):
+            raise ValueError(f"--output would overwrite {name}. Name another file.")
+
+
+def print_json(value: Any, file: TextIO | None = None) -> None:
     """Strict JSON in ASCII, with null for a number that is not finite."""
-    print(json.dumps(_plain(value), indent=2, allow_nan=False))
+    print(json.dumps(_plain(value), indent=2, allow_nan=False), file=file)
 
 
 def _plain(value: Any) -> Any:

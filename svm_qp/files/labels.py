@@ -23,13 +23,13 @@ def label_values(cells: Sequence[str], options: ReadOptions, notes: list[str]) -
     asked = [normalize("NFC", name).strip() for name in options.classes or ()]
     written = set(cells) - {""}
     present = {cell for cell in written if not is_missing(cell) or cell in asked}
-    if len(written) == 2 and len(present) < 2 and len({_value(cell, options.decimal) for cell in written}) == 2:
+    if len(written) == 2 and len(present) < 2 and len({label_value(cell, options.decimal) for cell in written}) == 2:
         notes += [f"The label {quoted(cell)} is read as a class, not as missing." for cell in sorted(written - present)]
         present = written
-    values = {cell: _value(cell, options.decimal) for cell in present}
+    values = {cell: label_value(cell, options.decimal) for cell in present}
     if any(isinstance(value, str) for value in values.values()):
         values = {cell: cell for cell in present}
-    wanted = [values.get(name, _value(name, options.decimal)) for name in asked]
+    wanted = [values.get(name, label_value(name, options.decimal)) for name in asked]
     return np.array([values.get(cell) for cell in cells], dtype=object), wanted or None
 
 
@@ -60,7 +60,8 @@ def two_classes(y: Array, wanted: list[Any] | None, lines: Array, where: str, no
     return np.array([label not in others for label in y])
 
 
-def _value(cell: str, decimal: str) -> str | int | float:
+def label_value(cell: str, decimal: str) -> str | int | float:
+    """The number that a cell holds, or else its text."""
     value = number(cell, decimal)
     if not math.isfinite(value) or abs(value) >= 2**53:
         return cell

@@ -11,10 +11,11 @@ import pandas as pd
 
 from formulations import Dataset
 from formulations.arrays import Array, Matrix
+from formulations.columns import Columns
 from svm_qp.files.labels import label_values, two_classes
-from svm_qp.files.libsvm import is_libsvm, read_libsvm
+from svm_qp.files.libsvm import Sparse, is_libsvm, read_libsvm
 from svm_qp.files.options import ReadOptions
-from svm_qp.files.roles import identifier_notes, label_column
+from svm_qp.files.roles import identifier_notes, label_column, model_columns, named_columns
 from svm_qp.files.table import Table, read_table
 from svm_qp.files.text import read_lines
 from svm_qp.files.wording import counted, listed, quoted
@@ -43,21 +44,31 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Unlabelled:
-    """Rows in the order of a model's features, the line of each, and notes on whatever was left out."""
+    """Rows in the order of a model's features, the line of each, and notes on whatever was left out.
+
+    `labels` holds each row's label as it is written, if the file has labels and it is known where.
+    """
 
     X: Matrix
     lines: Array
     notes: tuple[str, ...] = ()
+    labels: Sequence[str] | None = None
 
 
-def read_labelled(path: str | Path, options: ReadOptions | None = None) -> Labelled:
-    """The rows of two classes in a table or in LIBSVM text. A fault is a ValueError that names its place."""
+def read_labelled(
+    path: str | Path, options: ReadOptions | None = None, *, like: Columns | None = None, first_index: int | None = None
+) -> Labelled:
+    """The rows of two classes in a table or in LIBSVM text. A fault is a ValueError that names its place.
+
+    With `like`, the features are those of a model, found as `read_unlabelled` finds them.
+    """
     options = options or ReadOptions()
     with _naming(path):
         lines = read_lines(Path(path), options)
         if is_libsvm(lines, options):
-            return _labelled_libsvm(lines, options)
-        return _labelled_table(read_table(lines, options), options)
+            sparse = read_libsvm(lines, options, width=like.count if like else None, first_index=first_index)
+            return _labelled_libsvm(sparse, options)
+        return _labelled_table(read_table(lines, options), options, like)
 
 
 def read_unlabelled(
@@ -67,12 +78,14 @@ def read_unlabelled(
     options: ReadOptions | None = None,
     *,
     first_index: int = 1,
+    trained: ReadOptions | None = None,
 ) -> Unlabelled:
     """The rows of a file, for a model of `count` features.
 
     Where the model has `names` and the table a header, columns are matched by name and the rest are ignored.
-    Otherwise they are taken in order, less --label and --drop. LIBSVM text may be narrower than the model,
-    and must number its features from the same `first_index` as the training file did.
+    Otherwise they are taken in order, less --label and --drop; if that leaves too many, less those that the
+    training file was `trained` without. LIBSVM text may be narrower than the model, and must number its features
+    from the same `first_index` as the training file did.
     """
     options = options or ReadOptions()
     notes: list[str] = []
@@ -80,30 +93,24 @@ def read_unlabelled(
         lines = read_lines(Path(path), options)
         if is_libsvm(lines, options):
             sparse = read_libsvm(lines, options, width=count, first_index=first_index)
-            return Unlabelled(sparse.X, sparse.lines)
+            return Unlabelled(sparse.X, sparse.lines, labels=sparse.labels)
         table = read_table(lines, options)
-        if names is not None and table.header:
-            if lacking := [quoted(name) for name in names if not table.named(str(name))]:
-                raise ValueError(f"The header lacks columns that the model needs: {listed(lacking)}.")
-            columns = [table.find(str(name), "--drop") for name in names]
-        else:
-            label = None if options.label is None else table.find(options.label, "--label")
-            columns = [j for j in table.remaining(options.drop, notes) if j != label]
-        if len(set(columns)) != count:
-            raise ValueError(
-                f"There are {counted(len(set(columns)), 'column')}, and the model has {counted(count, 'feature')}. "
-                "Leave out any others with --label or --drop."
-            )
+        columns, label = model_columns(table, count, names, options, trained or ReadOptions(), notes)
         X = table.numbers(np.arange(len(table.lines)), columns, options)
         kept = _complete(np.asarray(np.isnan(X).any(axis=1)), table.lines, notes)
-        return Unlabelled(X[kept], table.lines[kept], tuple(notes))
+        labels = None if label is None else table.cells[kept, label].tolist()
+        return Unlabelled(X[kept], table.lines[kept], tuple(notes), labels)
 
 
-def _labelled_table(table: Table, options: ReadOptions) -> Labelled:
+def _labelled_table(table: Table, options: ReadOptions, like: Columns | None) -> Labelled:
     notes: list[str] = []
-    columns = table.remaining(options.drop, notes)
-    label = label_column(table, columns, options)
-    features = [j for j in columns if j != label]
+    if like and like.names and table.header:
+        features = named_columns(table, like.names)
+        label = label_column(table, [j for j in table.remaining((), []) if j not in features], options)
+    else:
+        columns = table.remaining(options.drop, notes)
+        label = label_column(table, columns, options)
+        features = [j for j in columns if j != label]
     if not features:
         raise ValueError(f"There is no feature beside the label, {table.title(label)}. Check --drop and --separator.")
     names = table.feature_names(features)
@@ -120,9 +127,8 @@ def _labelled_table(table: Table, options: ReadOptions) -> Labelled:
     return Labelled(data, lines[kept], layout, table.name(label), tuple(notes))
 
 
-def _labelled_libsvm(lines: list[str], options: ReadOptions) -> Labelled:
+def _labelled_libsvm(sparse: Sparse, options: ReadOptions) -> Labelled:
     notes: list[str] = []
-    sparse = read_libsvm(lines, options)
     y, wanted = label_values(sparse.labels, options, notes)
     rows = np.flatnonzero(two_classes(y, wanted, sparse.lines, "the file", notes))
     rows = rows[_complete(_without_label(y[rows], sparse.lines[rows], "column 1", options), sparse.lines[rows], notes)]

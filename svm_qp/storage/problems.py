@@ -1,0 +1,123 @@
+"""A formulation without its data. These two tables are all that a file can name, and their keys never change."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+import formulations
+from formulations import kernels
+from formulations.formulation import Formulation
+from formulations.kernels import Kernel
+from formulations.l1_margin import L1MarginDual
+from formulations.nu_margin import NuDual
+from formulations.one_class import OneClassDual
+from formulations.regression import RegressionDual
+from formulations.robust_margin import RobustMarginDual
+from formulations.side_constraint import SideConstraint
+from formulations.squared_hinge import SquaredHingeDual
+from svm_qp.storage import values
+
+FORMULATIONS: dict[str, type[Formulation]] = {
+    "HardMargin": formulations.HardMargin,
+    "SoftMargin": formulations.SoftMargin,
+    "LagrangianDual": formulations.LagrangianDual,
+    "KernelPrimal": formulations.KernelPrimal,
+    "KernelDual": formulations.KernelDual,
+    "SquaredHinge": formulations.SquaredHinge,
+    "SquaredHingeDual": SquaredHingeDual,
+    "NuMargin": formulations.NuMargin,
+    "NuDual": NuDual,
+    "Regression": formulations.Regression,
+    "RegressionDual": RegressionDual,
+    "OneClass": formulations.OneClass,
+    "OneClassDual": OneClassDual,
+    "L1Margin": formulations.L1Margin,
+    "L1MarginDual": L1MarginDual,
+    "RobustMargin": formulations.RobustMargin,
+    "RobustMarginDual": RobustMarginDual,
+}
+KERNELS: dict[str, type[Kernel]] = {
+    "Linear": kernels.Linear,
+    "Polynomial": kernels.Polynomial,
+    "RBF": kernels.RBF,
+    "Laplacian": kernels.Laplacian,
+    "Sigmoid": kernels.Sigmoid,
+    "Precomputed": kernels.Precomputed,
+    "Sum": kernels.Sum,
+    "Product": kernels.Product,
+    "Multiple": kernels.Multiple,
+    "Vouched": kernels.Vouched,
+}
+_HOLD_KERNELS = ("kernel", "left", "right")
+
+
+def write_problem(formulation: Formulation) -> dict[str, Any]:
+    """The formulation's name and parameters."""
+    refusal = "{} cannot be saved, because loading runs no code. Only the formulations of this package can."
+    return _write_record(formulation, FORMULATIONS, refusal)
+
+
+def read_problem(section: Any, features: int) -> tuple[str, dict[str, Any]]:
+    """The name, and the keywords that state the problem on a data set."""
+    return _read_record(section, FORMULATIONS, features)
+
+
+def _write_record(record: Any, table: Mapping[str, type], refusal: str) -> dict[str, Any]:
+    name = next((name for name, kind in table.items() if type(record) is kind), None)
+    if name is None:
+        raise ValueError(refusal.format(type(record).__name__))
+    keys = [field.name for field in fields(record) if field.name != "data"]
+    return {"name": name} | {key: _write_parameter(getattr(record, key)) for key in keys}
+
+
+def _read_record(section: Any, table: Mapping[str, type], features: int) -> tuple[str, dict[str, Any]]:
+    parameters = dict(values.typed("A formulation or kernel", section, dict))
+    name = values.typed("name", parameters.pop("name"), str)
+    if name not in table:
+        raise ValueError(f"{name[:60]!r} is not one of {', '.join(table)}.")
+    if unknown := set(parameters) - ({field.name for field in fields(table[name])} - {"data"}):
+        raise ValueError(f"{name} has no parameter {min(unknown)[:60]!r}.")
+    return name, {key: _read_parameter(key, value, features) for key, value in parameters.items()}
+
+
+def _write_parameter(value: Any) -> Any:
+    if isinstance(value, Kernel):
+        refusal = (
+            "A callable kernel, or one of your own, cannot be saved, because loading runs no code. "
+            "Use the kernels of this package, or Precomputed() on the Gram matrix."
+        )
+        return _write_record(value, KERNELS, refusal)
+    if isinstance(value, tuple):
+        return list(map(_write_constraint, value))
+    return (
+        values.write_number(value)
+        if isinstance(value, float)
+        else value.item()
+        if isinstance(value, np.bool_)
+        else value
+    )
+
+
+def _read_parameter(key: str, value: Any, features: int) -> Any:
+    if key in _HOLD_KERNELS:
+        name, parameters = _read_record(value, KERNELS, features)
+        return KERNELS[name](**parameters)
+    if key == "constraints":
+        return tuple(_read_constraint(side, features) for side in values.typed(key, value, list))
+    return value if isinstance(value, bool) else values.read_number(key, value)
+
+
+def _write_constraint(side: SideConstraint) -> dict[str, Any]:
+    numbers = {"G": values.write_matrix(side.G), "g": side.g.tolist(), "h": side.h.tolist()}
+    return {"name": side.name, "equality": side.equality, "shape": list(map(int, side.shape)), **numbers}
+
+
+def _read_constraint(side: Any, features: int) -> SideConstraint:
+    shape = tuple(values.read_positions("shape", side["shape"], 2**31).tolist())
+    g, h = (values.read_vector(key, side[key], math.prod(shape)) for key in "gh")
+    G = values.read_matrix("G", side["G"], (len(h), features)).tocoo()
+    name, equality = values.typed("name", side["name"], str), values.typed("equality", side["equality"], bool)
+    return SideConstraint(name, equality, shape, features, G.row, G.col, G.data, g, h)

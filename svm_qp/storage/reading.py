@@ -1,0 +1,113 @@
+"""From the sections of a file to a model."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations import checks
+from formulations.arrays import Array, read_only
+from formulations.columns import Columns
+from formulations.kernels import Kernel, Linear, is_precomputed
+from svm_qp.errors import NotCertifiedWarning
+from svm_qp.model import Model
+from svm_qp.storage import envelope
+from svm_qp.storage.problems import read_problem
+from svm_qp.storage.saved import SavedModel
+from svm_qp.storage.values import read_matrix, read_names, read_number, read_positions, read_vector, typed
+from svm_qp.storage.verifying import Record
+
+_REMEDY = "Restore it, or fit the model again."
+
+
+def load(path: str | PathLike[str]) -> SavedModel:
+    """Read a model that `Solution.save` or `svm-qp fit` wrote. No code in the file can run.
+
+    Raises:
+        ValueError: The file is damaged, or of a newer version, or no model.
+
+    Warns:
+        NotCertifiedWarning: The solution that was saved was not certified.
+    """
+    saved = read(Path(path))
+    if not saved._record.intact:
+        raise ValueError(f"{path} is damaged or was edited: its checksum does not match. {_REMEDY}")
+    if not saved.certified:
+        warnings.warn(f"The model in {path} was not certified when it was saved.", NotCertifiedWarning, stacklevel=2)
+    return saved
+
+
+def read(path: Path) -> SavedModel:
+    """The model even if it was edited, so that `verify` can say what is wrong with it."""
+    document, intact = envelope.read(path)
+    try:
+        return _saved(document, intact)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: the key {error} is missing. {_REMEDY}") from None
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: {str(error).rstrip('.')}. {_REMEDY}") from None
+
+
+def _saved(document: dict[str, Any], intact: bool) -> SavedModel:
+    sections = ("data", "claim", "model", "multipliers")
+    data, claim, model, multipliers = (typed(key, document[key], dict) for key in sections)
+    columns = _columns(typed("columns", document["columns"], dict))
+    name, parameters = read_problem(document["formulation"], columns.count)
+    alpha = read_vector("alpha", multipliers["alpha"], typed("rows", data["rows"], int))
+    labels = None if document["labels"] is None else read_only(np.array(read_names("labels", document["labels"], 2)))
+    weights, at = read_vector("weights", model["weights"]), model["landmark_rows"]
+    record = Record(
+        intact=intact,
+        X=typed("X", data["X"], str),
+        y=data["y"],
+        sample_weight=_optional(data, "sample_weight", len(alpha)),
+        reading=typed("reading", data["reading"], dict),
+        tol=checks.positive("tol", claim["tol"]),
+        dual=read_number("dual", claim["dual"]),
+        weights=weights,
+        landmark_rows=None if at is None else read_positions("landmark_rows", at, len(alpha), len(weights)),
+        intercepts=read_vector("intercepts", model["intercepts"]),
+        prices={key: read_vector("prices", v) for key, v in typed("prices", multipliers["prices"], dict).items()},
+    )
+    return SavedModel(
+        name,
+        parameters,
+        objective=read_number("primal", claim["primal"]),
+        certified=typed("certified", claim["certified"], bool),
+        b=checks.real("b", claim["b"]),
+        alpha=alpha,
+        _model=_model(model, columns, parameters.get("kernel", Linear()), labels, record),
+        _record=record,
+    )
+
+
+def _columns(section: dict[str, Any]) -> Columns:
+    count, names = typed("count", section["count"], int), section["names"]
+    if not 0 < count <= checks.MAX_FEATURES:
+        raise ValueError(f"count must be from 1 to {checks.MAX_FEATURES}.")
+    mean, scale = _optional(section, "mean", count), _optional(section, "scale", count)
+    if (mean is None) != (scale is None) or (scale is not None and scale.min() <= 0):
+        raise ValueError("mean and scale must come together, with every scale above 0.")
+    return Columns(count, None if names is None else tuple(read_names("names", names, count)), mean, scale)
+
+
+def _model(section: dict[str, Any], columns: Columns, kernel: Kernel, labels: Array | None, record: Record) -> Model:
+    weights = read_only(record.weights / checks.positive("unit", section["unit"]))
+    offset, at = checks.real("offset", section["offset"]), record.landmark_rows
+    if at is None:
+        features = kernel.features(sp.csr_array((1, columns.count)))
+        if features is None or features.shape[1] != len(weights):
+            raise ValueError("weights must have an entry for each of the kernel's features.")
+        return Model(columns, kernel, weights, offset, None, _optional(section, "shift", len(weights)), labels)
+    if is_precomputed(kernel):
+        landmarks = read_positions("landmark_rows", at.tolist(), columns.count).astype(np.intp)[:, None]
+    else:
+        landmarks = read_matrix("landmarks", section["landmarks"], (len(at), columns.count))
+    return Model(columns, kernel, weights, offset, landmarks, None, labels)
+
+
+def _optional(section: dict[str, Any], key: str, length: int) -> Array | None:
+    return None if section[key] is None else read_vector(key, section[key], length)

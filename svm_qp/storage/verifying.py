@@ -1,0 +1,108 @@
+"""A saved model against its training data. Every number in the file is judged, or compared with one that is."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from formulations import Dataset, checks
+from formulations.arrays import Array
+from formulations.formulation import Formulation
+from formulations.standard_form import Candidate, StandardForm
+from svm_qp.duality.certificate import KKT, Certificate
+from svm_qp.duality.checker import Verdict, judge
+from svm_qp.storage import fingerprint
+from svm_qp.storage.problems import FORMULATIONS
+
+if TYPE_CHECKING:
+    from svm_qp.storage.saved import SavedModel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Record:
+    """What a file holds for the sake of `verify`, under the file's own keys. X and y are fingerprints."""
+
+    intact: bool
+    X: str
+    y: str | None
+    sample_weight: Array | None
+    reading: dict[str, Any]
+    tol: float
+    dual: float
+    weights: Array
+    landmark_rows: Array | None
+    intercepts: Array
+    prices: dict[str, Array]
+
+
+def recheck(saved: "SavedModel", X: Any, y: Any, tol: float | None) -> Certificate:
+    """The certificate of the saved answer on these rows, with a reason for each thing that does not match."""
+    record, X = saved._record, saved._model.columns.prepare(X)
+    tol = record.tol if tol is None else checks.positive("tol", tol)
+    if X.shape[0] != len(saved.alpha):
+        return _void(tol, f"This is not the training data: it has {X.shape[0]} rows, not {len(saved.alpha)}.")
+    try:
+        formulation = FORMULATIONS[saved.name](Dataset(X, y, sample_weight=record.sample_weight), **saved.parameters)
+    except TypeError as error:
+        raise ValueError(f"The saved formulation is damaged: {error}.") from None
+    form = formulation.standard_form().centred()
+    if (point := _point(saved, formulation, form)) is None:
+        return _void(tol, "The saved answer does not have the shape that this problem's answers have.")
+    verdict = judge(form, point, tol)
+    faults = [*_data_faults(record, formulation)] or [*_model_faults(saved, formulation, verdict)]
+    if not record.intact:
+        faults.append("The model's file is damaged or was edited: its checksum does not match.")
+    certificate = verdict.certificate
+    return reduce(Certificate.faulted, filter(None, [*faults, certificate.reason]), replace(certificate, reason=""))
+
+
+def _point(saved: "SavedModel", formulation: Formulation, form: StandardForm) -> Candidate | None:
+    record, w = saved._record, saved._record.weights
+    if record.landmark_rows is not None:
+        w = np.bincount(record.landmark_rows, w, len(saved.alpha)).astype(float)[formulation.data.kept]
+    found = (len(w), len(record.intercepts), record.landmark_rows is None)
+    if found != (form.space.dimension, len(form.q), form.space.explicit):
+        return None
+    alpha = formulation.alpha_to_form(form, saved.alpha)[form.sample >= 0]
+    return Candidate(np.concatenate([alpha, formulation.prices_to_form(record.prices)]), w, record.intercepts)
+
+
+def _data_faults(record: Record, formulation: Formulation) -> Iterator[str]:
+    if fingerprint.of_rows(formulation.data.X) != record.X:
+        yield "This is not the training data: the features differ in a value or in the order of the rows."
+    if fingerprint.of_targets(formulation) != record.y:
+        yield "This is not the training data: the labels differ."
+
+
+def _model_faults(saved: "SavedModel", formulation: Formulation, verdict: Verdict) -> Iterator[str]:
+    record, model, data = saved._record, saved._model, formulation.data
+    form, point, certificate = verdict.form, verdict.candidate, verdict.certificate
+    unit, offset = formulation.model_from_form(point.b)
+    same = [model.b == offset, _equal(model.weights, record.weights / unit), _equal(model.shift, form.shift)]
+    same.append(_equal(model.labels, formulation.labels))
+    if (at := record.landmark_rows) is not None:
+        landmarks = model.kernel.landmarks(data.X, at)
+        same.append(fingerprint.of_rows(landmarks) == fingerprint.of_rows(model.landmarks))
+        same.append(bool(np.all(np.diff(at) > 0) and data.sample_weight[at].all()))
+    if not all(same):
+        yield "The model that predicts is not the one that the certificate is about."
+    if saved.alpha[data.sample_weight == 0].any():
+        yield "A row of weight 0 has a multiplier."
+    b = formulation.model_from_form(point.b - form.shift_of_b(point.w))[1]
+    if not math.isclose(saved.b, b, rel_tol=1e-12):
+        yield "The intercept that the file claims is not the model's."
+    for claimed, found in ((saved.objective, certificate.primal), (record.dual, certificate.dual)):
+        near = math.isclose(claimed, found, rel_tol=max(record.tol, certificate.tol), abs_tol=2 * certificate.allowance)
+        if certificate.ok and saved.certified and not near:
+            yield f"The file claims a bound of {claimed:.12g}, where {found:.12g} is found."
+
+
+def _equal(one: Array | None, other: Array | None) -> bool:
+    return one is other if one is None or other is None else one.tolist() == other.tolist()
+
+
+def _void(tol: float, reason: str) -> Certificate:
+    return Certificate(math.inf, -math.inf, math.inf, 0.0, tol, reason, KKT(*[math.nan] * 4), np.zeros(0))

@@ -1,0 +1,78 @@
+"""From a solution to the sections of a file."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import svm_qp
+from formulations.arrays import Array
+from formulations.kernels import is_precomputed
+from svm_qp.solution import Solution
+from svm_qp.storage import envelope, fingerprint, values
+from svm_qp.storage.problems import write_problem
+
+
+def save(solution: Solution, path: str | PathLike[str], *, reading: Mapping[str, Any] | None = None) -> None:
+    """Write a solution to one JSON file, atomically. `reading` is how the command line read the data.
+
+    Raises:
+        ValueError: The model holds code, such as a callable kernel, or labels that JSON cannot hold.
+    """
+    if not isinstance(solution, Solution):
+        raise ValueError(f"Only what solve returns can be saved, not {type(solution).__name__}.")
+    formulation, certificate = solution.formulation, solution.certificate
+    data, labels = formulation.data, formulation.labels
+    sections = {
+        "written_by": f"svm-qp {svm_qp.__version__}",
+        "formulation": write_problem(formulation),
+        "labels": None if labels is None else values.write_names("label", labels),
+        "columns": {
+            "count": data.columns.count,
+            "names": None if data.columns.names is None else values.write_names("column name", data.columns.names),
+            "mean": _listed(data.columns.mean),
+            "scale": _listed(data.columns.scale),
+        },
+        "data": {
+            "rows": len(data),
+            "X": fingerprint.of_rows(data.X),
+            "y": fingerprint.of_targets(formulation),
+            "sample_weight": None if np.all(data.sample_weight == 1) else data.sample_weight.tolist(),
+            "reading": dict(reading or {}),
+        },
+        "claim": {
+            "certified": certificate.ok,
+            "tol": certificate.tol,
+            "primal": values.write_number(certificate.primal),
+            "dual": values.write_number(certificate.dual),
+            "b": solution.b,
+        },
+        "model": _model(solution),
+        "multipliers": {
+            "alpha": solution.alpha.tolist(),
+            "prices": {name: np.ravel(price, order="F").tolist() for name, price in solution.prices.items()},
+        },
+    }
+    envelope.write(Path(path), sections)
+
+
+def _model(solution: Solution) -> dict[str, Any]:
+    """The weights are those that the checker judged. The model's own are these over `unit`."""
+    model, point, formulation = solution._model, solution._point, solution.formulation
+    expansion = model.landmarks is not None
+    copied = expansion and not is_precomputed(model.kernel)
+    return {
+        "weights": (point.w[point.w != 0] if expansion else point.w).tolist(),
+        "unit": formulation.model_from_form(point.b)[0],
+        "offset": model.b,
+        "intercepts": point.b.tolist(),
+        "shift": _listed(model.shift),
+        "landmark_rows": formulation.data.kept[point.w != 0].tolist() if expansion else None,
+        "landmarks": values.write_matrix(model.landmarks) if copied else None,
+    }
+
+
+def _listed(array: Array | None) -> list[float] | None:
+    return None if array is None else array.tolist()
