@@ -3,6 +3,7 @@
 from svm_qp.plot.hull_picture import hulls
 from svm_qp.plot.model_picture import boundary, points
 from svm_qp.plot.multiplier_picture import kkt
+from svm_qp.plot.selection_pictures import path, validation
 from svm_qp.plot.solver_pictures import comparison, convergence
 
-__all__ = ["boundary", "comparison", "convergence", "hulls", "kkt", "points"]
+__all__ = ["boundary", "comparison", "convergence", "hulls", "kkt", "path", "points", "validation"]

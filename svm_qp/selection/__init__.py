@@ -1,0 +1,1 @@
+"""Choosing C: the exact path, cross-validation and exact leave-one-out."""

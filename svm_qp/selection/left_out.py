@@ -1,0 +1,169 @@
+"""Leave-one-out: each row as predicted by the model that is fitted to all the others.
+
+Few rows need that fit.
+
+- A row with alpha_i = 0 holds nothing in place, so w is the same without it, and so is b if a free row fixes it.
+- A row's loss cannot fall when it is left out, so a misclassified row stays misclassified.
+- For the others, `unlearning.py` proposes the optimum without the row, and `sides.py` proves the prediction.
+"""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from formulations import checks, parallel
+from formulations.arrays import Array, read_only, spans
+from formulations.classifier import MarginClassifier
+from formulations.formulation import Formulation
+from formulations.kernel_space import shared_gram
+from svm_qp.selection import scope, workers
+from svm_qp.selection.fits import decisions
+from svm_qp.selection.sides import decisions_without
+from svm_qp.selection.tableau import Products, Tableau, affordable
+from svm_qp.selection.unlearning import unlearn
+from svm_qp.solution import Solution
+from svm_qp.solvers.finish.exact_set import free_rows
+from svm_qp.solving import attempt
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TIE = 1e-7  # nearer to 0 than this, a decision value may owe its sign to where the solver started
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut:
+    """Each row's prediction by the model that is fitted without it.
+
+    Attributes:
+        solution: The fit to all the rows.
+        predictions: A label for each row, or for regression a value.
+        error: The weighted share of wrong predictions, or for regression their mean squared error.
+        reasons: How each was found: "not support", "misclassified", "duality", "refit" or "last of its class".
+        ok: Whether every fit is certified.
+    """
+
+    solution: Solution
+    predictions: Array
+    error: float
+    reasons: Array
+    ok: bool
+
+    @property
+    def refits(self) -> int:
+        """How many rows needed a fit of their own."""
+        return int(np.count_nonzero(self.reasons == "refit"))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each training row, under the data's own index."""
+        import pandas as pd
+
+        data = self.solution.formulation.data
+        return pd.DataFrame({"y": data.y, "prediction": self.predictions, "reason": self.reasons}, index=data.index)
+
+    def __repr__(self) -> str:
+        return (
+            f"LeaveOneOut({scope.error_name(self.solution.formulation)} {self.error:.4g}, {self.refits:,} of "
+            f"{len(self.predictions):,} rows refitted, {'certified' if self.ok else 'NOT certified'})"
+        )
+
+
+def leave_one_out(
+    formulation: Formulation, n_jobs: int | None = None, *, tol: float = 1e-9, progress: bool = False
+) -> LeaveOneOut:
+    """What solving once without each row would predict for it, refitting only where duality cannot tell.
+
+    Args:
+        n_jobs: How many of joblib's workers share the refits. By default they run on this process's threads.
+        tol: The relative duality gap to certify in each fit.
+        progress: Show a bar on standard error.
+
+    Warns:
+        NotCertifiedWarning: Some fit is not proved to be within `tol`.
+    """
+    scope.require_targets(formulation, "leave_one_out")
+    workers.require_n_jobs(n_jobs)
+    data, tol = formulation.data, checks.positive("tol", tol)
+    if len(data.kept) < 2:
+        raise ValueError("leave_one_out needs at least two rows of positive weight.")
+    with parallel.one_blas_thread(), workers.progress_bar(progress, len(data), "leave-one-out", unit="row") as bar:
+        with shared_gram(formulation.kernel, data.X) as K:
+            full = attempt(formulation, tol=tol)
+            values = decisions(full.solution, np.arange(len(data)), K)
+            reasons = _at_a_glance(full.solution, values, trusted=not full.complaint)
+            bar.update(np.count_nonzero(reasons != "refit"))
+            if scope.is_textbook(formulation) and not full.complaint:
+                for rows, proved in _by_duality(full.solution, reasons == "refit"):
+                    values[rows], reasons[rows] = proved, "duality"
+                    bar.update(len(rows))
+            rest = np.flatnonzero(reasons == "refit")
+            refit = partial(_refit, formulation, tol, full.solution)
+            values[rest], complaints = _refits(refit, rest, n_jobs, bar)
+        tied = rest[np.abs(values[rest]) < _TIE] if formulation.labels is not None else rest[:0]
+        bar.total += len(tied)
+        values[tied], again = _refits(partial(_refit, formulation, tol, None), tied, n_jobs, bar)
+    complaints = list(filter(None, [full.complaint, *complaints, *again]))
+    workers.warn_of(complaints, 1 + len(rest) + len(tied))
+    predictions = scope.predicted(formulation, values)
+    error = scope.mean_error(formulation, predictions, np.arange(len(data)))
+    return LeaveOneOut(full.solution, read_only(predictions), error, read_only(reasons), not complaints)
+
+
+def _at_a_glance(solution: Solution, values: Array, trusted: bool) -> Array:
+    """The reasons that need no work, and "refit" elsewhere. The last row of a class gets the other's sign."""
+    formulation, data = solution.formulation, solution.formulation.data
+    reasons = np.full(len(data), "refit", dtype="U17")
+    if trusted and scope.sums_its_losses(formulation):
+        form, alpha = formulation.standard_form(), solution._point.alpha
+        if form.c[free_rows(form, alpha)].any(axis=0).all():
+            reasons[form.per_sample(alpha) == 0] = "not support"
+        if isinstance(formulation, MarginClassifier):
+            reasons[solution.slack > 1 + _TIE] = "misclassified"
+    reasons[data.sample_weight == 0] = "not support"
+    for label, sign in zip(() if formulation.labels is None else formulation.labels, (-1.0, 1.0), strict=False):
+        if len(last := np.flatnonzero((data.y == label) & (data.sample_weight > 0))) == 1:
+            values[last], reasons[last] = -sign, "last of its class"
+    return reasons
+
+
+def _by_duality(solution: Solution, wanted: Array) -> Iterator[tuple[Array, Array]]:
+    """Groups of rows with decision values of the right sign, for as long as the attempt pays."""
+    form, point = solution.formulation.standard_form().centred(), solution._point
+    rows, free = np.flatnonzero(wanted[form.sample]), np.flatnonzero(free_rows(form, point.alpha))
+    if len(rows) == 0 or not affordable(form, len(free)):
+        return
+    products, r = Products(form), form.residuals(point.w, point.b).value
+    tableau = Tableau(products, free if len(free) else np.abs(r).argmin(keepdims=True))
+    tried = proved = 0
+    for group in spans(len(rows), min(32, 2**22 // form.space.dimension)):
+        proposals = {i: unlearn(form, tableau, point.alpha, r, i) for i in rows[group]}
+        if found := {i: alpha for i, alpha in proposals.items() if alpha is not None}:
+            reached = np.array(list(found))
+            values, doubt = decisions_without(products, reached, np.array(list(found.values())))
+            sure = np.abs(values) > doubt + _TIE
+            proved += int(sure.sum())
+            yield form.sample[reached[sure]], values[sure]
+        tried += len(proposals)
+        if tried >= 32 and proved < tried / 2:
+            return
+
+
+def _refits(refit: partial, rows: Array, n_jobs: int | None, bar: Any) -> tuple[list[float], list[str]]:
+    groups = [rows[group] for group in spans(len(rows), max(4, len(rows) // 64))]
+    results = [pair for pairs in workers.spread(refit, groups, n_jobs, bar) for pair in pairs]
+    return [value for value, _ in results], [complaint for _, complaint in results]
+
+
+def _refit(formulation: Formulation, tol: float, start: Solution | None, rows: Array) -> list[tuple[float, str]]:
+    """The decision value of each of these rows without it, and any complaint about that fit."""
+    results = []
+    with nullcontext() if start is None else shared_gram(formulation.kernel, formulation.data.X) as K:
+        for i in rows:
+            weights = formulation.data.sample_weight * (np.arange(len(formulation.data)) != i)
+            fit = attempt(formulation.replace(data=formulation.data.reweighted(weights)), tol=tol, warm_start=start)
+            results.append((float(decisions(fit.solution, np.array([i]), K)[0]), fit.complaint))
+    return results

@@ -1,0 +1,135 @@
+"""Follow the optimum from one value of C to another, a straight piece at a time.
+
+A piece ends where a multiplier reaches a bound or a row reaches the margin. Each end is then settled to machine
+precision, so errors never add up, and duality confirms that the line between two ends is optimal all along.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.space import Measured
+from formulations.standard_form import Candidate, StandardForm
+from svm_qp.duality.bounds import row_gaps
+from svm_qp.duality.repair import noise
+from svm_qp.selection.direction import direction
+from svm_qp.solvers.finish.active_set import find_optimum
+from svm_qp.solvers.finish.exact_set import free_rows, with_best_intercepts
+
+SHORTEST = 1e-12  # the least relative step in C; it grows while the path makes no headway
+_SAG = 1e-11  # the relative gap that may open between two ends
+
+
+@dataclass(frozen=True, eq=False)
+class Knot:
+    """A point of the path. `unit` is the form at C = 1, whose bounds are the weights s."""
+
+    unit: StandardForm
+    C: float
+    point: Candidate
+
+    @cached_property
+    def form(self) -> StandardForm:
+        return replace(self.unit, u=self.C * self.unit.u)
+
+    @cached_property
+    def r(self) -> Measured:
+        return self.form.residuals(self.point.w, self.point.b)
+
+    @cached_property
+    def on(self) -> Array:
+        """Which rows are on the margin."""
+        return np.asarray(free_rows(self.form, self.point.alpha) | (np.abs(self.r.value) <= noise(self.r)))
+
+    def settled(self) -> "Knot":
+        return replace(self, point=find_optimum(self.form, self.point, gap=0.0).point)
+
+
+def between(start: Knot, end: Knot, C: float) -> Knot:
+    """The point at C on the line from start to end, with b in the middle of its interval if it has one."""
+    t, one, other, unit = (C - start.C) / (end.C - start.C), start.point, end.point, start.unit
+    if t in (0, 1):
+        return end if t else start
+    full, u = (one.alpha == start.form.u) & (other.alpha == end.form.u), C * unit.u
+    alpha = np.where(full, u, np.clip(one.alpha + t * (other.alpha - one.alpha), 0, u))
+    w = one.w + t * (other.w - one.w)
+    if not unit.space.explicit and w.any():
+        w = unit.combine(alpha)
+    point = Candidate(alpha, w, one.b + t * (other.b - one.b))
+    return Knot(unit, C, with_best_intercepts(replace(unit, u=u), point))
+
+
+def follow(knot: Knot, C_max: float) -> Iterator[Knot]:
+    """The ends of the pieces after this optimum, up to C_max."""
+    shortest, before = SHORTEST, knot.on
+    while C_max > knot.C:
+        least = min(knot.C * (1 + shortest), C_max)
+        end = (_coast(knot, least, C_max) or _advance(knot, knot.on & ~before, least, C_max)).settled()
+        while least < end.C and not _straight(knot, end):
+            end = between(knot, end, max(least, min(2 * knot.C, (knot.C + end.C) / 2))).settled()
+        shortest = min(4 * shortest, 1e-3) if least >= end.C else SHORTEST
+        knot, before = end, knot.on
+        yield knot
+
+
+def _advance(knot: Knot, entering: Array, least: float, C_max: float) -> Knot:
+    """Along the direction to the first event, or to `least` if that comes later."""
+    form, s, point = knot.form, knot.unit.u, knot.point
+    move = direction(form, s, point.alpha, knot.on, entering)
+    v = move.rate.alpha
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        to_empty = np.where((v < 0) & (point.alpha > 0), point.alpha / -v, math.inf)
+        to_full = np.where((v > s) & (point.alpha < form.u), (form.u - point.alpha) / (v - s), math.inf)
+        to_margin = np.where(~knot.on & (knot.r.value * move.r < 0), -knot.r.value / move.r, math.inf)
+    t = float(min(to_empty.min(), to_full.min(), to_margin.min()))
+    C = min(max(knot.C + t, least), C_max)
+    t = t if least < C < C_max else C - knot.C
+    full = (to_full <= t) | ((point.alpha == form.u) & (v == s))
+    alpha = np.where(full, C * s, np.where(to_empty <= t, 0.0, np.clip(point.alpha + t * v, 0, C * s)))
+    w = point.w + t * move.rate.w if form.space.explicit else form.combine(alpha)
+    return Knot(knot.unit, C, Candidate(alpha, w, point.b + t * move.rate.b))
+
+
+def _coast(knot: Knot, least: float, C_max: float) -> Knot | None:
+    """With every multiplier at a bound, alpha and w grow in proportion to C until no b fits any more.
+
+    Each row bounds b on one side by y_i - w.x_i, which is linear in C. Starting from C_max, move back to where
+    the two rows that conflict most just agree, until none conflict.
+    """
+    form, point = knot.form, knot.point
+    if len(form.q) == 0 or free_rows(form, point.alpha).any():
+        return None
+    y, C = form.sign, C_max
+    scores = form.space.measure_scores(point.w)
+    slope, floor = scores.value / knot.C, (y > 0) == (point.alpha == 0)
+    blur = noise(scores) / knot.C
+    while least <= C:
+        i = np.argmax(np.where(floor, y - C * (slope + blur), -math.inf))
+        j = np.argmin(np.where(floor, math.inf, y - C * (slope - blur)))
+        conflict = y[i] - y[j] > C * (slope[i] + blur[i] - slope[j] + blur[j])
+        agree = float((y[i] - y[j]) / (slope[i] - slope[j])) if conflict and slope[i] != slope[j] else 0.0
+        if not conflict or agree == C:
+            alpha = np.where(point.alpha > 0, C * knot.unit.u, 0.0)
+            w = form.combine(alpha) if point.w.any() else point.w
+            return Knot(knot.unit, C, Candidate(alpha, w, np.array([y[i] - C * slope[i]])))
+        C = agree if agree < C else 0.0
+    return None
+
+
+def _straight(start: Knot, end: Knot) -> bool:
+    """Whether every point between two optima is optimal.
+
+    At a share t of the way, the duality gap is at most t (1 - t) times the two gaps that come of pairing one
+    end's multipliers with the other's residuals. The optimum is concave in C, and at least half the sum of alpha.
+    """
+
+    def gap(multipliers: Knot, residuals: Knot) -> float:
+        r = np.where(np.abs(residuals.r.value) <= noise(residuals.r), 0.0, residuals.r.value)
+        return float(row_gaps(multipliers.form, r, multipliers.point.alpha).sum())
+
+    size = sum(math.sqrt(knot.point.alpha.sum() / 2) for knot in (start, end)) ** 2
+    return gap(start, end) + gap(end, start) <= _SAG * size + 4 * (gap(start, start) + gap(end, end))

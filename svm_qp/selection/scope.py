@@ -1,0 +1,61 @@
+"""Which formulations each way of choosing C applies to, and how their predictions are scored."""
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.classifier import Classifier
+from formulations.formulation import Formulation
+from formulations.hard_margin import HardMargin
+from formulations.kernel_dual import KernelDual
+from formulations.kernel_primal import KernelPrimal
+from formulations.lagrangian_dual import LagrangianDual
+from formulations.regression import Regression, RegressionDual
+from formulations.soft_margin import SoftMargin
+from formulations.squared_hinge import SquaredHinge, SquaredHingeDual
+from svm_qp.certifying import require_formulation
+
+_TEXTBOOK = (HardMargin, SoftMargin, LagrangianDual, KernelDual, KernelPrimal)
+
+
+def is_textbook(formulation: Formulation) -> bool:
+    """Whether this is the hard or soft margin, on either side and under any kernel, with no side constraints."""
+    textbook = type(formulation) in _TEXTBOOK
+    return textbook and not getattr(formulation, "constraints", None)
+
+
+def sums_its_losses(formulation: Formulation) -> bool:
+    """Whether the objective is 1/2 |w|^2 plus a loss for each row's residual, with no other trace of the row."""
+    return type(formulation) in (*_TEXTBOOK, SquaredHinge, SquaredHingeDual, Regression, RegressionDual)
+
+
+def require_C(formulation: Formulation, caller: str) -> None:
+    """Refuse a formulation that has no C to vary."""
+    require_formulation(formulation)
+    if "C" not in vars(formulation):
+        name = type(formulation).__name__
+        raise ValueError(f"{caller} varies C, and {name} has none. Use a formulation with a C, such as SoftMargin.")
+
+
+def require_targets(formulation: Formulation, caller: str) -> None:
+    """Refuse a formulation whose predictions have nothing to be compared with."""
+    require_formulation(formulation)
+    if formulation.labels is not None and not isinstance(formulation, Classifier):
+        name = type(formulation).__name__
+        raise ValueError(f"{caller} compares predictions with y, which {name} ignores. Use a classifier or Regression.")
+
+
+def predicted(formulation: Formulation, decisions: Array) -> Array:
+    """The label on the side of each decision value, or for regression the value itself."""
+    return decisions if formulation.labels is None else formulation.labels[(decisions > 0).astype(int)]
+
+
+def mean_error(formulation: Formulation, predictions: Array, rows: Array) -> float:
+    """The weighted share of these rows that is predicted wrongly, or for regression their mean squared error."""
+    y, weights = np.asarray(formulation.data.y)[rows], formulation.data.sample_weight[rows]
+    errors = (predictions - y.astype(float)) ** 2 if formulation.labels is None else predictions != y
+    return float(np.average(errors, weights=weights))
+
+
+def error_name(formulation: Formulation) -> str:
+    """What `mean_error` measures."""
+    return "mean squared error" if formulation.labels is None else "error rate"
