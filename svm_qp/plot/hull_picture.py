@@ -10,7 +10,7 @@ from formulations.formulation import Formulation
 from svm_qp.plot import views
 from svm_qp.plot.canvas import GREEN, GREY, axes, caption, doubt, ink
 from svm_qp.plot.reduced_hull import outline
-from svm_qp.plot.rows import STYLE, drawn, mark, ring, sampled, signs
+from svm_qp.plot.rows import STYLE, drawn, mark, ring, sampled, sides
 from svm_qp.solution import Solution
 from svm_qp.solving import solve
 
@@ -23,7 +23,7 @@ def hulls(problem: Solution | Formulation | Dataset, ax: "Axes | None" = None) -
 
     Scaled to add to 1 in each class, the multipliers are the weights of the two nearest points. A finite C
     caps those weights, which shrinks each hull to a reduced hull. Without an intercept there is one hull, of
-    the y_i x_i, and its point nearest to 0.
+    the y_i x_i, and its point nearest to 0. So it is with one class.
 
     Args:
         problem: A solution, a formulation to solve, or a data set, which stands for its hard margin.
@@ -40,13 +40,13 @@ def hulls(problem: Solution | Formulation | Dataset, ax: "Axes | None" = None) -
 
 def draw_hulls(ax: "Axes | None", formulation: Formulation, weights: Array, solution: Solution | None) -> "Axes":
     """The picture for a solution's multipliers, or without a solution, for a witness."""
-    data, y, form = formulation.data, signs(formulation), formulation.standard_form()
-    if y is None or form.d.any() or len(form) != len(data.kept):
+    data, y, form = formulation.data, sides(formulation), formulation.standard_form()
+    if formulation.labels is None or form.d.any() or len(form) != len(data.kept) or not formulation.in_standard_form:
         raise ValueError(
             f"The dual of this {type(formulation).__name__} is not a search for the nearest points of hulls, as "
-            "those of the plain hard and soft margins are. Draw it with plot.boundary."
+            "those of the plain hard, soft and nu margins are. Draw it with plot.boundary."
         )
-    ax, two = axes(ax), len(form.q) > 0
+    ax, two = axes(ax), form.absorbs is not None
     along = None
     if solution is not None and views.has_direction(solution, f := views.decisions(solution)):
         along = (f - solution.b) * solution.margin
@@ -55,9 +55,10 @@ def draw_hulls(ax: "Axes | None", formulation: Formulation, weights: Array, solu
     if not two:
         if unit is not None:  # the model's origin is the mean of the raw rows
             origin = np.asarray(data.columns.mean)
-        P, names = origin + (P - origin) * np.where(y < 0, -1, 1)[:, None], [f"y · {name}" for name in names]
+        if np.any(y < 0):
+            P, names = origin + (P - origin) * np.where(y < 0, -1, 1)[:, None], [f"y · {name}" for name in names]
 
-    weights, bounds = np.maximum(weights, 0.0), formulation.alpha_from_form(form, form.u)
+    weights, bounds = np.maximum(weights, 0.0), form.per_sample(form.u)
     groups = [(y == sign, STYLE[sign][0]) for sign in STYLE] if two else [(y != 0, GREY)]
     totals = [weights[group].sum() for group, _ in groups]
     reduced = any(bounds[group].min() < total for (group, _), total in zip(groups, totals, strict=True))
@@ -82,7 +83,7 @@ def draw_hulls(ax: "Axes | None", formulation: Formulation, weights: Array, solu
     elif solution is not None and along is not None:
         pair = np.array(ends if two else [*ends, origin])
         ax.plot(*pair.T, "-D", color=GREEN, mec=ink(ax), lw=2, ms=6, label="nearest points", zorder=5)
-        distance = 1 / (solution.margin * np.mean(totals))
+        distance = (weights * y) @ along / np.mean(totals)
         title = f"The {kind}s are {distance:.3g} apart" if two else f"The {kind} is {distance:.3g} from the origin"
     else:
         ax.plot(*ends[0], "*", color=GREEN, mec=ink(ax), ms=16, label="common point", zorder=5)

@@ -1,14 +1,15 @@
 """The data, and a model's boundary, margins, slacks and support vectors among them."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from formulations import Dataset, SoftMargin
+from formulations import Dataset, OneClass, SoftMargin
 from formulations.arrays import Array
 from svm_qp.plot import views
 from svm_qp.plot.canvas import BLUE, GREEN, ORANGE, axes, caption, doubt, ink, require_solution
-from svm_qp.plot.rows import drawn, mark, ring, sampled, signs
+from svm_qp.plot.rows import drawn, margin_level, mark, ring, sampled, sides
 from svm_qp.plot.surface import Surface
 from svm_qp.solution import Solution
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 
 def points(data: Dataset, ax: "Axes | None" = None) -> "Axes":
-    """The two classes, before any model. More than two features are shown by their principal components."""
-    problem = SoftMargin(data)
+    """The rows, before any model. More than two features are shown by their principal components."""
+    problem = OneClass(data) if isinstance(data, Dataset) and data.y is None else SoftMargin(data)
     ax, width = axes(ax), data.X.shape[1]
     if width > 2:
         P, names = views.projection(data, problem.kernel), ["first principal component", "second principal component"]
@@ -38,29 +39,30 @@ def boundary(solution: Solution, ax: "Axes | None" = None) -> "Axes":
     """The boundary, the margins, each row's slack, and the support vectors ringed in proportion to alpha.
 
     Two features are drawn in their plane, and one against f(x). More, or a precomputed kernel, are seen edge
-    on: f(x) runs across, so that every row is truly as far inside or beyond its margin as it looks.
+    on: f(x) runs across, so that every row is truly as far inside or beyond its margin as it looks. Regression
+    is drawn as its tube among the targets.
     """
     require_solution(solution)
     ax, formulation = axes(ax), solution.formulation
     data, rows, f = formulation.data, drawn(solution.alpha), views.decisions(solution)
     view = _edge_on if not views.in_own_columns(formulation) else _in_the_plane if data.X.shape[1] == 2 else _on_a_line
-    P, names = view(ax, solution, f, rows)
+    P, names = (_tube if formulation.labels is None else view)(ax, solution, f, rows)
     mark(ax, formulation, P, rows)
     ring(ax, P, rows, solution.alpha, "support vector (size: α)")
-    width = f"margin {solution.margin:.3g}" if views.has_direction(solution, f) else f"w = 0, so f = {solution.b:.3g}"
+    width = f"margin {solution.margin:.3g}" if margin_level(solution) else f"{np.sum(solution.slack > 0):,} outside"
+    width = width if views.has_direction(solution, f) else f"w = 0, so f = {solution.b:.3g}"
     summary = f"objective {solution.objective:.6g}, {width}, {len(solution.support):,} support vectors"
     return caption(ax, names[0], names[1], summary, sampled(rows, len(data)), doubt(solution))
 
 
 def _in_the_plane(ax: "Axes", solution: Solution, f: Array, rows: Array) -> tuple[Array, list[str]]:
-    data, y = solution.formulation.data, signs(solution.formulation)
+    data, y = solution.formulation.data, sides(solution.formulation)
     P = views.raw_rows(data)
     surface = Surface(solution, views.Window.around(P, data.columns.scale), steps=200)
     reach = np.abs(surface.f).max() + 1
     ax.contourf(*surface.grid, surface.f, levels=[-reach, 0, reach], colors=[ORANGE, BLUE], alpha=0.08)
-    margins = [] if y is None else surface.curves(-1) + surface.curves(1)
-    slacks = [] if y is None else surface.slacks(P[rows], y[rows], solution.slack[rows])
-    _lines(ax, surface.curves(0), margins, slacks)
+    level = margin_level(solution)
+    _contours(ax, surface.curves, level, surface.slacks(P[rows], y[rows], solution.slack[rows], level))
     surface.window.frame(ax)
     return P, views.feature_names(data)
 
@@ -68,11 +70,9 @@ def _in_the_plane(ax: "Axes", solution: Solution, f: Array, rows: Array) -> tupl
 def _on_a_line(ax: "Axes", solution: Solution, f: Array, rows: Array) -> tuple[Array, list[str]]:
     data = solution.formulation.data
     P = np.column_stack([views.raw_rows(data), f])
-    room = 0.1 * (np.ptp(P[:, 0]) or 1.0)
-    x = np.linspace(P[:, 0].min() - room, P[:, 0].max() + room, 400)
+    x = _across(ax, P[:, 0])
     ax.plot(x, solution.decision_function(x[:, None]), color=ink(ax), lw=0.8, alpha=0.5, label="f(x)")
     _levels(ax, solution, P, rows, 1, (x[0], x[-1]))
-    ax.set_xlim(x[0], x[-1])
     return P, [views.feature_names(data)[0], "f(x)"]
 
 
@@ -90,24 +90,51 @@ def _edge_on(ax: "Axes", solution: Solution, f: Array, rows: Array) -> tuple[Arr
 def _levels(ax: "Axes", solution: Solution, P: Array, rows: Array, axis: int, ends: tuple[float, float]) -> None:
     """The straight lines of a picture in which f is the coordinate `axis`."""
 
-    def level(value: float) -> Array:
-        return np.insert(np.array(ends)[:, None], axis, value, axis=1)
+    def line(value: float) -> list[Array]:
+        return [np.insert(np.array(ends)[:, None], axis, value, axis=1)]
 
-    y = signs(solution.formulation)
-    if y is None:
-        return _lines(ax, [level(0)], [], [])
+    short, level = rows[solution.slack[rows] > 0], margin_level(solution)
+    feet = P[short]
+    feet[:, axis] = level * sides(solution.formulation)[short]
+    _contours(ax, line, level, list(np.stack([P[short], feet], axis=1)))
+
+
+def _contours(ax: "Axes", curves: Callable[[float], list[Array]], level: float, slacks: list[Array]) -> None:
+    margins = curves(-level) + curves(level) if level else []
+    _lines(ax, ("boundary, f = 0", curves(0)), (f"margins, f = ±{level:.3g}", margins), slacks)
+
+
+def _tube(ax: "Axes", solution: Solution, f: Array, rows: Array) -> tuple[Array, list[str]]:
+    """Targets against the one feature, or against f(x), where the model is the diagonal."""
+    formulation, data = solution.formulation, solution.formulation.data
+    single = data.X.shape[1] == 1 and views.in_own_columns(formulation)
+    P = np.column_stack([views.raw_rows(data) if single else f, views.targets(data)])
+    x = _across(ax, P[:, 0])
+    curve, epsilon = solution.decision_function(x[:, None]) if single else x, getattr(formulation, "epsilon", 0.0)
+    walls = [np.column_stack([x, curve + side * epsilon]) for side in (-1, 1) if epsilon]
+    ax.fill_between(x, curve - epsilon, curve + epsilon, color=BLUE, alpha=0.08, lw=0)
     short = rows[solution.slack[rows] > 0]
     feet = P[short]
-    feet[:, axis] = y[short]
-    _lines(ax, [level(0)], [level(-1), level(1)], list(np.stack([P[short], feet], axis=1)))
+    feet[:, 1] -= np.sign(feet[:, 1] - f[short]) * solution.slack[short]
+    slacks = list(np.stack([P[short], feet], axis=1))
+    _lines(ax, ("y = f(x)", [np.column_stack([x, curve])]), (f"tube, ε = {epsilon:.3g}", walls), slacks)
+    return P, [views.feature_names(data)[0] if single else "f(x)", "y"]
 
 
-def _lines(ax: "Axes", zero: list[Array], margins: list[Array], slacks: list[Array]) -> None:
+def _across(ax: "Axes", values: Array) -> Array:
+    """Make the axes a little wider than these values, and give a grid from edge to edge."""
+    room = 0.1 * (np.ptp(values) or np.abs(values).max() or 1.0)
+    return np.linspace(*ax.set_xlim(values.min() - room, values.max() + room), 400)
+
+
+def _lines(ax: "Axes", solid: tuple[str, list[Array]], dashed: tuple[str, list[Array]], slacks: list[Array]) -> None:
     styles: list[dict[str, Any]] = [
-        {"label": "boundary, f = 0", "color": ink(ax), "lw": 1.5, "zorder": 4},
-        {"label": "margins, f = ±1", "color": ink(ax), "lw": 0.9, "ls": "--"},
-        {"label": "slack ξ", "color": GREEN, "lw": 1.3 if len(slacks) < 100 else 0.3, "zorder": 1.5},
+        {"color": ink(ax), "lw": 1.5, "zorder": 4},
+        {"color": ink(ax), "lw": 0.9, "ls": "--"},
+        {"color": GREEN, "lw": 1.3 if len(slacks) < 100 else 0.3, "zorder": 1.5},
     ]
-    for pieces, style in zip((zero, margins, slacks), styles, strict=True):
+    for (label, pieces), style in zip((solid, dashed, ("slack ξ", slacks)), styles, strict=True):
         if pieces:
-            ax.plot(*np.vstack([part for piece in pieces for part in (piece, [np.nan, np.nan])]).T, **style)
+            ax.plot(
+                *np.vstack([part for piece in pieces for part in (piece, [np.nan, np.nan])]).T, label=label, **style
+            )

@@ -1,17 +1,20 @@
 """Complementary slackness, as a picture."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from formulations.arrays import Array
+from formulations.formulation import Formulation
+from svm_qp.plot import views
 from svm_qp.plot.canvas import GREY, axes, caption, doubt, require_solution
-from svm_qp.plot.rows import drawn, mark, sampled, signs
-from svm_qp.plot.views import decisions
+from svm_qp.plot.rows import drawn, margin_level, mark, sampled, signs
 from svm_qp.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_STEP: dict[str, Any] = dict(color=GREY, lw=5, alpha=0.35, solid_joinstyle="miter", label="where optimal rows lie")
 
 
 def kkt(solution: Solution, ax: "Axes | None" = None) -> "Axes":
@@ -19,41 +22,49 @@ def kkt(solution: Solution, ax: "Axes | None" = None) -> "Axes":
 
         alpha = C inside the margin,    0 <= alpha <= C on it,    alpha = 0 beyond it.
 
-    With sample weights s, alpha / s is drawn, so that all rows share that step.
+    With sample weights s, alpha / s is drawn, so that all rows share that step. One class is drawn against f(x),
+    and regression against y - f(x), with a step at each wall of the tube.
     """
     require_solution(solution)
     ax, formulation = axes(ax), solution.formulation
-    s, y, f = formulation.data.sample_weight, signs(formulation), decisions(solution)
+    s, y, f = formulation.data.sample_weight, signs(formulation), views.decisions(solution)
     height = solution.alpha / np.where(s > 0, s, 1.0)
     kept = formulation.data.kept
     rows, name = kept[drawn(solution.alpha[kept])], "α" if np.all(s[kept] == 1) else "α / sample weight"
-    if y is None:
-        data_y = formulation.data.y
-        m, across = (f, "f(x)") if data_y is None else (data_y - f, "y − f(x)")
+    if formulation.labels is None:
+        m, across = views.targets(formulation.data) - f, "y − f(x)"
+        if hasattr(formulation, "epsilon"):
+            _two_steps(ax, formulation, formulation.epsilon, m[kept], height[kept])
     else:
-        m, across = y * f, "y f(x)"
-        _step(ax, solution, m[kept], height[kept])
+        m, across = (f, "f(x)") if y is None else (y * f, "y f(x)")
+        _one_step(ax, formulation, margin_level(solution), m[kept], height[kept])
     mark(ax, formulation, np.column_stack([m, height]), rows)
     return caption(ax, across, name, "Complementary slackness", sampled(rows, len(kept)), doubt(solution))
 
 
-def _step(ax: "Axes", solution: Solution, m: Array, height: Array) -> None:
-    """Where optimality puts the rows: alpha is the slope of the loss, and takes any value between at a corner."""
-    formulation, left, right = solution.formulation, min(m.min(), 0.0) - 0.3, max(m.max(), 2.0) + 0.3
-    form = formulation.standard_form()
-    row = int(np.argmax(form.sample >= 0))
-    sample = form.sample[row]
-    s, u, d = formulation.data.sample_weight[sample], form.u[row], form.d[row]
-    if d > 0:
-        x, alpha = [left, 1, right], [(1 - left) / (d * s), 0, 0]
-    elif np.isinf(u):
-        x, alpha = [1, 1, right], [1.15 * height.max() or 1.0, 0, 0]
-    else:
-        C = formulation.alpha_from_form(form, form.u)[sample] / s
-        if 0 < 20 * height.max() < C:  # a bound far above every multiplier would flatten them all
-            x, alpha = [1, 1, right], [1.15 * height.max(), 0, 0]
-            ax.annotate(f"up to C = {C:.3g}", (1, alpha[0]), (6, -8), textcoords="offset points", fontsize="small")
-        else:
-            x, alpha = [left, 1, 1, right], [C, C, 0, 0]
-    ax.plot(x, alpha, color=GREY, lw=5, alpha=0.35, solid_joinstyle="miter", label="where optimal rows lie")
+def _one_step(ax: "Axes", formulation: Formulation, level: float, m: Array, height: Array) -> None:
+    room = 0.3 if level else 0.1 * (np.abs(m).max() or 1.0)
+    short, alpha = _slope(ax, formulation, level - min(m.min(), 0.0) + room, height, level)
+    ax.plot([*(level - short), max(m.max(), 2 * level) + room], [*alpha, 0], **_STEP)
     ax.axvline(0, color=GREY, lw=0.8, ls=":", label="boundary")
+
+
+def _two_steps(ax: "Axes", formulation: Formulation, epsilon: float, m: Array, height: Array) -> None:
+    reach = 1.1 * (max(np.abs(m).max(), epsilon) or 1.0)
+    short, alpha = _slope(ax, formulation, reach - epsilon, np.abs(height), epsilon)
+    ax.plot([*(-epsilon - short), *(epsilon + short)[::-1]], [*-alpha, *alpha[::-1]], **_STEP)
+
+
+def _slope(ax: "Axes", formulation: Formulation, most: float, height: Array, corner: float) -> Array:
+    """Shortfalls from `most` down to 0, and alpha at each: the slope of the loss, or at its corner any value below."""
+    form = formulation.standard_form()
+    s, top = formulation.s[0], 1.15 * height.max()
+    C, d = form.u[0] / s, form.d[0] * s
+    if d > 0:
+        return np.array([[most, 0], [most / d, 0]])
+    if np.isinf(C):
+        return np.array([[0, 0], [top or 1.0, 0]])
+    if 0 < 20 * height.max() < C:  # a bound far above every multiplier would flatten them all
+        ax.annotate(f"up to {C:.3g}", (corner, top), (6, -8), textcoords="offset points", fontsize="small")
+        return np.array([[0, 0], [top, 0]])
+    return np.array([[most, 0, 0], [C, C, 0]])

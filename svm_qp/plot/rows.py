@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulations.arrays import Array
+from formulations.classifier import Classifier
 from formulations.formulation import Formulation
 from svm_qp.plot.canvas import BLUE, GREY, ORANGE, ink
+from svm_qp.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,10 +19,23 @@ STYLE = {1: (BLUE, "o"), -1: (ORANGE, "s")}
 
 def signs(formulation: Formulation) -> Array | None:
     """-1 or +1 for each row, and 0 where its weight is 0. None for a problem without classes."""
-    data, labels = formulation.data, formulation.labels
-    if labels is None or data.y is None:
+    if not isinstance(formulation, Classifier):
         return None
-    return np.asarray(np.where(data.y == labels[1], 1, -1) * (data.sample_weight > 0))
+    data = formulation.data
+    return np.asarray(np.where(data.y == formulation.labels[1], 1, -1) * (data.sample_weight > 0))
+
+
+def sides(formulation: Formulation) -> Array:
+    """The side of the boundary on which each row belongs. With one class, that is the positive side."""
+    y = signs(formulation)
+    return np.sign(formulation.data.sample_weight) if y is None else y
+
+
+def margin_level(solution: Solution) -> float:
+    """The value of y f(x) that a row must reach to have no slack."""
+    if signs(solution.formulation) is None:
+        return 0.0
+    return 1.0 + getattr(solution.formulation, "radius", 0.0) / solution.margin
 
 
 def drawn(weights: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from formulations.arrays import Array
-from svm_qp.plot.views import SHAPE, Window
+from svm_qp.plot.views import SHAPE, Window, has_direction
 from svm_qp.solution import Solution
 
 
@@ -19,7 +19,7 @@ class Surface:
         steps = steps if solution.w is None else 2  # interpolation is exact on a plane
         self.grid = np.meshgrid(*np.linspace(window.low, window.high, steps).T)
         self.f = solution.decision_function(np.column_stack([axis.ravel() for axis in self.grid])).reshape(steps, -1)
-        self.flat = bool(np.ptp(self.f) <= 1e-9 * max(1.0, np.abs(self.f).max()))
+        self.flat = bool(np.ptp(self.f) <= 1e-9 * np.abs(self.f).max() or not has_direction(solution, self.f))
         self._contours: Any = contour_generator(self.grid[0], self.grid[1], self.f, fill_type="OuterOffset")
 
     def curves(self, level: float) -> list[Array]:
@@ -31,8 +31,8 @@ class Surface:
         shapes = zip(*self._contours.filled(0.0, np.inf), strict=True)
         return [loop for corners, starts in shapes for loop in np.split(corners, starts[1:-1])]
 
-    def slacks(self, P: Array, y: Array, slack: Array) -> list[Array]:
-        """A segment from each row with slack to the nearest point at which y f(x) = 1, if there is one in view."""
+    def slacks(self, P: Array, y: Array, slack: Array, level: float) -> list[Array]:
+        """A segment from each row with slack to the nearest point at which y f(x) = level, if there is one in view."""
         short, w = np.flatnonzero(slack > 0), self.solution.w
         if self.flat:
             return []
@@ -42,7 +42,7 @@ class Surface:
             return [np.array([P[i], P[i] + y[i] * slack[i] * step]) for i in short]
         unit, segments = (self.window.high - self.window.low) / SHAPE, []
         for sign in (-1, 1):
-            if curves := self.curves(sign):
+            if curves := self.curves(sign * level):
                 margin = np.concatenate(curves)
                 for start in P[short[y[short] == sign]]:
                     segments.append(np.array([start, margin[np.argmin(np.square((margin - start) / unit).sum(1))]]))

@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.arrays import Array, dense, used_columns
+from formulations.classifier import Classifier
 from formulations.dataset import Dataset
 from formulations.formulation import Formulation
-from formulations.kernel_space import expand
+from formulations.gram import expand
 from formulations.kernels import Kernel, Linear
 from svm_qp.solution import Solution
 
@@ -63,9 +64,15 @@ def decisions(solution: Solution) -> Array:
     return np.asarray(solution.to_frame()["decision"], dtype=float)
 
 
+def targets(data: Dataset) -> Array:
+    """y, as the numbers that a regression fits."""
+    return np.asarray(data.y, dtype=float)
+
+
 def has_direction(solution: Solution, f: Array) -> bool:
     """Whether w differs from 0 by more than rounding, judged by the decision values f."""
-    return math.isfinite(solution.margin) and bool(np.abs(f - solution.b).max() > 1e-12 * max(1.0, abs(solution.b)))
+    unit = max(abs(solution.b), float(isinstance(solution.formulation, Classifier)))  # only margins set a scale
+    return math.isfinite(solution.margin) and bool(np.abs(f - solution.b).max() > 1e-12 * unit)
 
 
 def in_own_columns(formulation: Formulation) -> bool:
@@ -101,6 +108,6 @@ def projection(data: Dataset, kernel: Kernel, along: Array | None = None) -> Arr
             continue
         beta = (vectors[:, -k] - vectors[:, -k].mean()) / math.sqrt(values[-k])
         beta *= np.sign(beta[np.argmax(np.abs(beta))])
-        scores = X @ (sample.T @ beta) if linear else expand(kernel, X, sample, beta)[0]
+        scores = X @ (sample.T @ beta) if linear else expand(kernel, X, sample, beta)
         columns.append(scores - given @ (beta @ G))
     return np.column_stack(columns)
