@@ -95,9 +95,9 @@ class Regression(_RegressionProblem):
         return self._fitting(X, self.y - self._level)
 
     def build(self) -> Program:
-        space = self.standard_form().space
+        form = self.standard_form()
         with BUILDING:  # on the targets as they are, so that the variable b is the model's
-            return self._fitting(space.X if space.explicit else space.factor()[0], self.y)
+            return self._fitting(form.space.X if form.space.explicit else form.space.factor()[0], self.y)
 
     def _fitting(self, X: Matrix, y: Array) -> Program:
         import cvxpy as cp
