@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from formulations import checks
 from formulations.arrays import Array, Matrix, dense
@@ -65,7 +65,7 @@ class Machine(BaseEstimator):
         self._function: Any = self.kernel if is_function(self.kernel) else None
         if self._function is not None:
             validate_data(self, X, y, skip_check_array=True)
-            X, y = self._function(X, X), None if y is None else validate_data(self, y=y, reset=False)
+            X, y = self._function(X, X), None if y is None else column_or_1d(y, warn=True)
         elif y is None:
             X = validate_data(self, X, y, **_ROWS)
         else:
