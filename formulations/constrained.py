@@ -15,14 +15,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from formulations import checks
 from formulations.arrays import Array, squared_norms
 from formulations.classifier import MarginClassifier
 from formulations.kernels import Linear, as_kernel
 from formulations.program import Program
-from formulations.side_constraint import SideConstraint
+from formulations.side_constraint import SideConstraint, with_side_rows
 from formulations.standard_form import Candidate, StandardForm
 
 
@@ -131,14 +130,7 @@ class ConstrainedClassifier(MarginClassifier):
         return self._with_side_rows(super().standard_form())
 
     def _with_side_rows(self, form: StandardForm) -> StandardForm:
-        if not self.constraints:
-            return form
-        signed = [(sign, side) for side in self._scaled for sign in (1.0, -1.0)[: 1 + side.equality]]
-        return form.constrained(
-            sp.vstack([sign * side.G for sign, side in signed], format="csr"),
-            np.concatenate([sign * side.g for sign, side in signed])[:, None][:, : len(form.q)],
-            np.concatenate([sign * side.h for sign, side in signed]),
-        )
+        return with_side_rows(form, self._scaled) if self.constraints else form
 
     @cached_property
     def _scales(self) -> list[Array]:
@@ -154,7 +146,7 @@ class ConstrainedClassifier(MarginClassifier):
         return tuple(side.times(scales) for side, scales in zip(self.constraints, self._scales, strict=True))
 
     def _rows_of(self, prices: Mapping[str, Any]) -> Array:
-        rows = []
+        rows: list[Array] = []
         for side, scales in zip(self.constraints, self._scales, strict=True):
             price = np.ravel(prices[side.name], order="F") / scales
             rows += [np.maximum(price, 0.0), np.maximum(-price, 0.0)] if side.equality else [price]

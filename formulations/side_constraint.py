@@ -1,6 +1,7 @@
 """A user's affine constraint on w and b, reduced to its numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,9 @@ import scipy.sparse as sp
 
 from formulations.arrays import Array, Matrix, read_only
 from formulations.checks import MAX_MAGNITUDE
+from formulations.feature_space import FeatureSpace
 from formulations.program import BUILDING
+from formulations.standard_form import StandardForm
 
 _EXAMPLE = "as in subject_to(sign=lambda w, b: w >= 0)"
 
@@ -85,6 +88,27 @@ class SideConstraint:
 
     def __repr__(self) -> str:
         return f"<{self.name!r}: {len(self.h)} {'in' * (not self.equality)}equalit{'y' if len(self.h) == 1 else 'ies'}>"
+
+
+def with_side_rows(form: StandardForm, constraints: Sequence[SideConstraint]) -> StandardForm:
+    """A form in an explicit space, with a hard row added for each inequality and two for each equality."""
+    signed = [(sign, side) for side in constraints for sign in (1.0, -1.0)[: 1 + side.equality]]
+    X, A = form.space.X, sp.vstack([sign * side.G for sign, side in signed], format="csr")
+    m = A.shape[0]
+    if sp.issparse(X) or m * X.shape[1] > max(4 * X.size, 4 * A.nnz, 10**7):  # w >= 0 on wide data is mostly zeros
+        X = sp.vstack([sp.csr_array(X), A], format="csr")
+    else:
+        X = np.vstack([X, A.toarray()])
+    added = {
+        "sign": np.ones(m),
+        "p": np.concatenate([sign * side.h for sign, side in signed]),
+        "u": np.full(m, np.inf),
+        "d": np.zeros(m),
+        "c": np.concatenate([sign * side.g for sign, side in signed])[:, None][:, : len(form.q)],
+        "sample": np.full(m, -1),
+    }
+    joined: Any = {name: np.concatenate([getattr(form, name), rows]) for name, rows in added.items()}
+    return replace(form, space=FeatureSpace(X), **joined)
 
 
 def _surplus(name: str, constraint: Any, w: Any, b: Any) -> tuple[bool, Any]:

@@ -9,7 +9,7 @@ constraint r <= 0. The checker and the finish know this form and no formulation.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from formulations.dataset import Dataset
 from formulations.feature_space import FeatureSpace, exact_offset
 from formulations.kernel_space import KernelSpace
 from formulations.kernels import Kernel
+from formulations.penalties import Penalty
 from formulations.space import Measured, Space
 
 
@@ -46,6 +47,7 @@ class StandardForm:
         sample: Each row's position in the user's data, or -1 for a side row. Those come last.
         samples: How many rows the user's data has.
         shift: What was subtracted from the points. The intercepts are those of the shifted points.
+        penalty: 1/2 |w|^2, except for a formulation that says it is not `in_standard_form`.
     """
 
     space: Space
@@ -59,6 +61,7 @@ class StandardForm:
     sample: Array
     samples: int
     shift: Array | None = None
+    penalty: Penalty = field(default_factory=Penalty)
 
     @classmethod
     def of(
@@ -88,26 +91,6 @@ class StandardForm:
         point = None if copies == 1 else np.tile(np.arange(len(kept)), copies)
         return cls(space, point, sign, p, u, d, c, np.zeros(c.shape[1]) + q, np.tile(kept, copies), len(data))
 
-    def constrained(self, A: Matrix, c: Array, p: Array) -> "StandardForm":
-        """This form in an explicit space, with the side rows A w + c b >= p added. A is sparse."""
-        assert isinstance(self.space, FeatureSpace) and self.point is None and self.shift is None
-        X, (m, width) = self.space.X, A.shape
-        if sp.issparse(X) or m * width > max(4 * X.size, 4 * A.nnz, 10**7):
-            X = sp.vstack([sp.csr_array(X), A], format="csr")
-            X.sort_indices()
-        else:
-            X = np.vstack([X, A.toarray()])
-        added = {
-            "sign": np.ones(m),
-            "p": p,
-            "u": np.full(m, np.inf),
-            "d": np.zeros(m),
-            "c": c,
-            "sample": np.full(m, -1),
-        }
-        joined: Any = {name: np.concatenate([getattr(self, name), rows]) for name, rows in added.items()}
-        return replace(self, space=FeatureSpace(X, self.space.roughness), **joined)
-
     def __len__(self) -> int:
         return len(self.sign)
 
@@ -120,15 +103,6 @@ class StandardForm:
     def side(self) -> Array:
         """The positions of the side rows."""
         return np.flatnonzero(self.sample < 0)
-
-    @cached_property
-    def bounds(self) -> tuple[Array, Array, Array]:
-        """The side rows that involve one weight and nothing else: their positions, its column and its coefficient."""
-        if len(self.side) == 0:
-            return self.side, self.side, np.zeros(0)
-        A = sp.csr_array(self.vectors(self.side))
-        single = np.flatnonzero((np.diff(A.indptr) == 1) & ~self.c[self.side].any(axis=1))
-        return self.side[single], A.indices[A.indptr[single]], A.data[A.indptr[single]]
 
     @cached_property
     def reach(self) -> float:
@@ -213,6 +187,8 @@ class StandardForm:
             scores = self.space.measure_scores(w, self.points(rows))
             sign, p, offsets = self.sign[rows], self.p[rows], self.c[rows] @ b
             value, error, size = scores.value, scores.error, scores.size
+        if tightening := self.penalty.tightening(w):
+            p, error = p + tightening, error + 2 * EPS * tightening
         outside = np.abs(p) + np.abs(offsets)
         if len(self.side):  # an unknown that should be 0 carries the rounding of the others
             at = slice(None) if rows is None else rows

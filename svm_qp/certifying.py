@@ -16,6 +16,7 @@ from svm_qp.display import duality_html
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.checker import judge
+from svm_qp.duality.recovery import recover_w
 from svm_qp.duality.side_rows import with_best_prices
 from svm_qp.solution import Solution
 
@@ -52,6 +53,9 @@ def certify(
         elif len(form.side):
             priced = with_best_prices(form, alpha)
             alpha, w = priced.alpha, priced.w if w is None else w
+        if w is None and not formulation.in_standard_form:
+            with np.errstate(over="ignore", invalid="ignore"):
+                w = recover_w(form, alpha)
     certificate = judge(form, formulation.model_to_form(form, Candidate(alpha, w, b)), tol).certificate
     return certificate.faulted("A row of weight 0 has a multiplier.") if stray > tol else certificate
 
@@ -125,7 +129,9 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
 def _same(one: StandardForm, other: StandardForm) -> bool:
     names = ("sign", "p", "u", "d", "c", "q", "sample")
     A, B = one.space.X, other.space.X
-    if A.shape != B.shape or not all(np.array_equal(getattr(one, v), getattr(other, v)) for v in names):
+    if (A.shape, one.penalty) != (B.shape, other.penalty):
+        return False
+    if not all(np.array_equal(getattr(one, v), getattr(other, v)) for v in names):
         return False
     if sp.issparse(A) or sp.issparse(B):
         return not (sp.csr_array(A) != sp.csr_array(B)).nnz

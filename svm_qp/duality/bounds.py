@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulations.arrays import EPS, Array
-from formulations.space import Measured
 from formulations.standard_form import StandardForm, sum_error
 from svm_qp.duality.repair import Point
 
@@ -24,27 +23,27 @@ def upper_bound(form: StandardForm, point: Point, alpha: Array) -> Bound:
     if not point.feasible:
         return Bound(math.inf, 0.0)
     r, error = point.r.value, point.r.error
-    square = form.space.measure_square(Measured(point.w, 0.0, None))
-    growth = (1 + point.stretch) ** 2
-    terms = [growth * square.value / 2, *((1 + point.stretch) * form.q * point.b), float(form.loss(r).sum())]
+    cost, growth = form.penalty.cost(form.space, point.w), (1 + point.stretch) ** form.penalty.degree
+    terms = [growth * cost.value, *((1 + point.stretch) * form.q * point.b), float(form.loss(r).sum())]
 
     # Away from its corner a loss follows its slope, so errors of either sign add up. Near it, assume the worst.
     slope, corner = form.slope(r + error), np.flatnonzero(np.abs(r) <= error)
     worst = slope[corner] @ (r[corner] + error[corner])
     slope[corner] = 0.0
     unmet = alpha[form.hard] @ np.maximum(r[form.hard] + error[form.hard], 0.0)
-    allowance = growth * square.error / 2 + form.space.total(slope * error) + worst + unmet
+    allowance = growth * cost.error + form.space.total(slope * error) + worst + unmet
     return _bound(form, terms, allowance)
 
 
-def lower_bound(form: StandardForm, alpha: Array, b: Array) -> Bound:
-    """p.alpha - 1/2 |w(alpha)|^2 - 1/2 sum_i d_i alpha_i^2. The intercepts only price the equalities' rounding."""
-    square = form.space.measure_square(form.space.measure_combination(form.beta(alpha)))
+def lower_bound(form: StandardForm, alpha: Array, b: Array, w: Array | None = None) -> Bound:
+    """p.alpha - 1/2 |w(alpha)|^2 - 1/2 sum_i d_i alpha_i^2. b and w only price the constraints' rounding."""
+    v = form.space.measure_combination(form.beta(alpha))
+    conjugate = form.penalty.conjugate(form.space, v, alpha, w)
     gains, imbalance = form.p * alpha, form.imbalance(alpha)
     curvature = float(np.sum(form.d[form.curved] * alpha[form.curved] ** 2))
-    terms = [float(gains.sum()), -square.value / 2, -curvature / 2]
+    terms = [float(gains.sum()), -conjugate.value, -curvature / 2]
     unbalanced = np.abs(b) @ (np.abs(imbalance.value) + imbalance.error)
-    return _bound(form, terms, square.error / 2 + unbalanced + sum_error(len(form)) * np.abs(gains).sum())
+    return _bound(form, terms, conjugate.error + unbalanced + sum_error(len(form)) * np.abs(gains).sum())
 
 
 def _bound(form: StandardForm, terms: list[float], allowance: float) -> Bound:

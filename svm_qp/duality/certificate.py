@@ -37,6 +37,7 @@ class Certificate:
         reason: Why the candidate is not certified; empty if it is.
         kkt: The four optimality residuals.
         row_gaps: Each row's share of the gap. The rest is 1/2 |w - sum_i alpha_i y_i x_i|^2 and the allowance.
+        strongly_convex: Whether the objective has the term 1/2 |w|^2, so that the gap says something about w.
     """
 
     primal: float
@@ -47,6 +48,7 @@ class Certificate:
     reason: str
     kkt: KKT
     row_gaps: Array = field(repr=False)
+    strongly_convex: bool = field(default=True, repr=False)
 
     @property
     def ok(self) -> bool:
@@ -60,8 +62,8 @@ class Certificate:
 
     @property
     def w_bound(self) -> float:
-        """How far w can be from the optimal w: sqrt(2 gap)."""
-        return math.sqrt(2 * max(self.gap, 0.0))
+        """How far w can be from the optimal w: sqrt(2 gap). Infinite under an L1 penalty, which gives no bound."""
+        return math.sqrt(2 * max(self.gap, 0.0)) if self.strongly_convex else math.inf
 
     def faulted(self, reason: str) -> "Certificate":
         """The same bounds, with one more reason why the candidate is not certified."""

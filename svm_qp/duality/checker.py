@@ -50,7 +50,7 @@ def judge(form: StandardForm, given: Candidate, tol: float) -> Verdict:
 
 def _judge(form: StandardForm, candidate: Candidate, r: Measured, tol: float) -> Verdict:
     alpha = feasible_multipliers(form, candidate.alpha)
-    lower = Bound(-math.inf, 0.0) if alpha is None else lower_bound(form, alpha, candidate.b)
+    lower = Bound(-math.inf, 0.0) if alpha is None else lower_bound(form, alpha, candidate.b, candidate.w)
     alpha = np.zeros(len(form)) if alpha is None else alpha
     point = feasible_point(form, candidate.w, candidate.b, r)
     upper = upper_bound(form, point, alpha)
@@ -78,7 +78,8 @@ def _judge(form: StandardForm, candidate: Candidate, r: Measured, tol: float) ->
     if not moved <= tol:
         faults.append(f"The multipliers are infeasible: repair moved them by {moved:.1e}, relatively.")
     shares = form.per_sample(row_gaps(form, point.r.value, alpha))
-    certificate = Certificate(primal, dual, gap, allowance, tol, " ".join(faults), _kkt(form, candidate, r), shares)
+    kkt, unique = _kkt(form, candidate, r), form.penalty.degree == 2
+    certificate = Certificate(primal, dual, gap, allowance, tol, " ".join(faults), kkt, shares, unique)
     return Verdict(form, candidate, r, certificate)
 
 
@@ -96,9 +97,11 @@ def _is_zero(form: StandardForm, alpha: Array, upper: Bound, lower: Bound) -> bo
 
 def _kkt(form: StandardForm, candidate: Candidate, r: Measured) -> KKT:
     alpha, space = candidate.alpha, form.space
-    difference = candidate.w - space.measure_combination(form.beta(alpha)).value
+    v = space.measure_combination(form.beta(alpha))
+    difference = form.penalty.unexplained(candidate.w, v.value, alpha)
     square = space.measure_square(Measured(difference, 0.0, None)).value if difference.any() else 0.0
     outside = max(0.0, -alpha.min(), (alpha - form.u).max(), *np.abs(form.imbalance(alpha).value))
+    outside = max(outside, form.penalty.overshoot(v) - 1)
     return KKT(
         stationarity=math.sqrt(square),
         primal_feasibility=float(r.value[form.hard].max(initial=0.0)),

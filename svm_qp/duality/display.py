@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 def certificate_html(certificate: "Certificate") -> str:
     """The verdict, the bounds and the four KKT residuals."""
     residuals = {f"KKT: {name.replace('_', ' ')}": f"{value:.1e}" for name, value in vars(certificate.kkt).items()}
-    facts = {**bounds_of(certificate), "distance to the optimal w": f"at most {certificate.w_bound:.1e}", **residuals}
+    distance = f"at most {certificate.w_bound:.1e}" if certificate.strongly_convex else "no bound; w need not be unique"
+    facts = {**bounds_of(certificate), "distance to the optimal w": distance, **residuals}
     return verdict_table(certificate.ok, certificate.reason, facts)
 
 

@@ -7,12 +7,15 @@ import numpy as np
 
 from formulations.arrays import EPS, Array
 from formulations.standard_form import StandardForm
+from svm_qp.duality.complementary import complementary_w
 
 
 def recover_w(form: StandardForm, alpha: Array) -> Array:
     """w = sum_i alpha_i a_i, or exactly 0 where that sum cancels down to rounding."""
-    w = form.space.measure_combination(form.beta(alpha)).value
-    return np.zeros_like(w) if cancels(form, alpha) else np.asarray(w)
+    if form.penalty.degree == 1:
+        return complementary_w(form, alpha)
+    v = form.space.measure_combination(form.beta(alpha)).value
+    return np.zeros_like(v) if cancels(form, alpha) else form.penalty.recover(v, alpha)
 
 
 def cancels(form: StandardForm, alpha: Array) -> bool:

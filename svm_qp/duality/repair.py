@@ -101,4 +101,6 @@ def feasible_multipliers(form: StandardForm, alpha: Array) -> Array | None:
             return None
         if available > 0:
             alpha[along] = np.minimum(alpha[along] + room * ((q - supplied) / available), form.u[along])
+    if form.penalty.degree == 1:  # then the dual has limits on sum_i alpha_i a_i as well
+        alpha /= form.penalty.overshoot(form.space.measure_combination(form.beta(alpha)))
     return np.asarray(alpha)

@@ -13,9 +13,9 @@ from svm_qp.duality.projection import project
 
 def within_bounds(form: StandardForm, w: Array, alpha: Array | None = None) -> Array:
     """w clipped to the side rows that bound a single weight, and put on those of them that have a multiplier."""
-    rows, columns, entries = form.bounds
-    if len(rows) == 0:
-        return w
+    A = sp.csr_array(form.vectors(form.side))
+    single = np.flatnonzero((np.diff(A.indptr) == 1) & ~form.c[form.side].any(axis=1))
+    rows, columns, entries = form.side[single], A.indices[A.indptr[single]], A.data[A.indptr[single]]
     w, limits = w.copy(), form.p[rows] / entries + 0.0
     if alpha is not None:
         w[columns[alpha[rows] > 0]] = limits[alpha[rows] > 0]

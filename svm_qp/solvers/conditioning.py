@@ -1,5 +1,6 @@
 """Restate a cvxpy program in units in which its numbers are near 1. The optimum is unchanged."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,19 +26,28 @@ class Units:
     objective: float
 
     @classmethod
-    def of(cls, form: StandardForm) -> "Units":
-        """A multiplier is about its bound, or where that is large, about what one row alone would need."""
+    def guesses(cls, form: StandardForm) -> Iterator["Units"]:
+        """Units for rows of the mean length, and then, where a few huge columns make that up, for the others."""
         square = float(form.space.diagonal().mean()) or 1.0
+        yield cls.of(form, square)
+        if form.space.explicit and (typical := float(np.median(form.column_sizes)) ** 2) < 1e-6 * square:
+            yield cls.of(form, typical)
+            yield cls.of(form, (typical * square) ** 0.5)
+
+    @classmethod
+    def of(cls, form: StandardForm, square: float) -> "Units":
+        """A multiplier is about its bound, or where that is large, about what one row alone would need."""
         reach = form.reach
         with np.errstate(divide="ignore"):
             bound = float(np.median(np.minimum(form.u, (reach or 1.0) / form.d)[form.sample >= 0]))
         reach = reach or min(bound, 1 / EPS) * square
-        alone = reach / square
+        degree = form.penalty.degree
+        alone = (reach / square**0.5) ** degree / reach
         alpha = alone if np.isinf(bound) else bound if bound < alone else (bound * alone) ** 0.5
         return cls(
             *(
                 2.0 ** round(np.log2(v))
-                for v in (alpha, min(reach / square**0.5, (alpha * reach) ** 0.5), alpha * reach)
+                for v in (alpha, min(reach / square**0.5, (alpha * reach) ** (1 / degree)), alpha * reach)
             )
         )
 

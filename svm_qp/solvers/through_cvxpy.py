@@ -58,11 +58,15 @@ class CvxpySolver(Solver):
         X, lift = moved.factor()
         with BUILDING:
             program = formulation.state(X)
-            scaled = Scaled(program, formulation.side, Units.of(moved))
-        before = time.perf_counter() - started
-        run = self.run(scaled.problem, settings)
-        run = replace(run, build_seconds=before + run.build_seconds)
-        if run.status in ("failed", "infeasible"):
+        for units in Units.guesses(moved):
+            with BUILDING:
+                scaled = Scaled(program, formulation.side, units)
+            before = time.perf_counter() - started
+            run = self.run(scaled.problem, settings)
+            run = replace(run, build_seconds=before + run.build_seconds)
+            if run.status not in ("failed", "infeasible"):
+                break
+        else:
             return run
         scaled.write_back()
         found = formulation.read(program)

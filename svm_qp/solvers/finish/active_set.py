@@ -2,28 +2,23 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from formulations.penalties import Guarded, Lasso, Penalty
 from formulations.standard_form import Candidate, StandardForm
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.side_rows import within_bounds
-from svm_qp.solvers.finish.exact_set import at_zero, free_rows, is_optimal, pruned, settle, with_best_intercepts
+from svm_qp.solvers.finish.exact_set import Search, at_zero, free_rows, is_optimal, pruned, settle, with_best_intercepts
 from svm_qp.solvers.finish.proximal import natural_step, proximal_steps
+from svm_qp.solvers.finish.rescaling import Finder, find_rescaled
 from svm_qp.solvers.finish.systems import TooLargeError
+from svm_qp.solvers.finish.vertex import find_vertex
 
 Outcome = Literal["settled", "unsettled", "too large", "off"]
-
-
-@dataclass(frozen=True)
-class Search:
-    """The optimum if it was found, and otherwise the last point tried."""
-
-    point: Candidate
-    settled: bool
-    steps: int
 
 
 def finish(raw: Verdict, deadline: float) -> tuple[Verdict, Outcome]:
@@ -32,7 +27,7 @@ def finish(raw: Verdict, deadline: float) -> tuple[Verdict, Outcome]:
     form, point, gap = raw.form, raw.candidate, raw.certificate.relative_gap
     while True:
         try:
-            search = find_optimum(form, point, gap, deadline)
+            search = _FINDERS[type(form.penalty)](form, point, gap, deadline)
         except TooLargeError:
             return best, "too large"
         point = search.point
@@ -76,3 +71,10 @@ def find_optimum(form: StandardForm, start: Candidate, gap: float, deadline: flo
         ):
             return Search(pruned(form, optimum), True, steps)
     return Search(point, False, steps)
+
+
+_FINDERS: dict[type[Penalty], Finder] = {
+    Penalty: find_optimum,
+    Lasso: find_vertex,
+    Guarded: partial(find_rescaled, plain=find_optimum),
+}

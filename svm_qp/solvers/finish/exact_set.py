@@ -1,5 +1,7 @@
 """Given which multipliers are at a bound, solve the KKT equations for the rest, and test the guess."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from formulations.arrays import EPS, Array
@@ -7,6 +9,15 @@ from formulations.standard_form import Candidate, StandardForm
 from svm_qp.duality.recovery import best_intercepts, cancels
 from svm_qp.duality.repair import noise
 from svm_qp.solvers.finish.systems import margin_system
+
+
+@dataclass(frozen=True)
+class Search:
+    """The optimum if it was found, and otherwise the last point tried."""
+
+    point: Candidate
+    settled: bool
+    steps: int
 
 
 def free_rows(form: StandardForm, alpha: Array) -> Array:

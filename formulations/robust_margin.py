@@ -1,0 +1,104 @@
+"""The soft margin for rows that are known only to within a radius, and its dual. Both are cone programs."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from formulations import checks
+from formulations.arrays import Matrix
+from formulations.formulation import Formulation
+from formulations.penalised import PenalisedClassifier
+from formulations.penalties import Guarded
+from formulations.program import Program
+from formulations.statement import Statement
+
+
+@dataclass(frozen=True, repr=False)
+class _Robust(PenalisedClassifier):
+    """What the two sides share."""
+
+    radius: float = 0.1
+
+    cone: ClassVar[str] = "second-order cone"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "radius", checks.positive("radius", self.radius, zero=True))
+
+    def penalty(self) -> Guarded:
+        return Guarded(self.radius)
+
+
+@dataclass(frozen=True, repr=False)
+class RobustMargin(_Robust):
+    """A soft margin that holds for every point within `radius` of each row.
+
+        minimise    1/2 |w|^2 + C sum_i s_i xi_i
+        subject to  y_i (w.x_i + b) - rho |w| >= 1 - xi_i
+                    xi_i >= 0
+
+    The worst point of the ball of radius rho lies straight towards the other class, and scores rho |w| less.
+    """
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        n, d = X.shape
+        w, b, xi = cp.Variable(d, name="w"), self._intercept_variable(), cp.Variable(n, name="xi")
+        return Program.of(
+            cp.Minimize(cp.sum_squares(w) / 2 + self.C * (self.s @ xi)),
+            margin=cp.multiply(self.y, X @ w + b) - cp.norm2(self.radius * w) >= 1 - xi,
+            slack=xi >= 0,
+        )
+
+    def statement(self) -> Statement:
+        return Statement(
+            "minimise",
+            rf"\tfrac12 \lVert w \rVert^2 + C \sum_i{self._s_i} \xi_i",
+            {"margin": rf"y_i ({self._score()}) - \rho \lVert w \rVert \ge 1 - \xi_i", "slack": r"\xi_i \ge 0"},
+            {"C": self.C, r"\rho": self.radius},
+        )
+
+    def dual(self, kernel: Any = None) -> "RobustMarginDual":
+        """The Lagrangian dual. It has no version with a kernel."""
+        self._refuse_kernel(kernel, "the ball around a row is no ball in a kernel's feature space")
+        return RobustMarginDual(self.data, self.C, self.radius, intercept=self.intercept)
+
+    def counterpart(self) -> Formulation:
+        return self.dual()
+
+
+@dataclass(frozen=True, repr=False)
+class RobustMarginDual(_Robust):
+    """The soft margin's dual, in which v = sum_i alpha_i y_i x_i is shortened by rho sum_i alpha_i to give w.
+
+        maximise    sum_i alpha_i - 1/2 max(0, |v| - rho sum_i alpha_i)^2
+        subject to  0 <= alpha_i <= C s_i
+                    sum_i alpha_i y_i = 0
+
+    If the radius is so large that nothing is left of v, then w = 0.
+    """
+
+    side: ClassVar[str] = "dual"
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        alpha = cp.Variable(X.shape[0], name="alpha")
+        v = X.T @ cp.multiply(self.y, alpha)
+        length_of_w = cp.pos(cp.norm2(v) - self.radius * cp.sum(alpha))
+        return Program.of(cp.Maximize(cp.sum(alpha) - cp.square(length_of_w) / 2), **self._box_and_balance(alpha))
+
+    def statement(self) -> Statement:
+        return Statement(
+            "maximise",
+            r"\sum_i \alpha_i - \tfrac12 \max(0, \lVert \sum_i \alpha_i y_i x_i \rVert - \rho \sum_i \alpha_i)^2",
+            self._box_and_balance_formulas(),
+            {"C": self.C, r"\rho": self.radius},
+        )
+
+    def primal(self) -> RobustMargin:
+        """The problem whose dual this is."""
+        return RobustMargin(self.data, self.C, self.radius, intercept=self.intercept)
+
+    def counterpart(self) -> Formulation:
+        return self.primal()
