@@ -31,7 +31,7 @@ class Surface:
         shapes = zip(*self._contours.filled(0.0, np.inf), strict=True)
         return [loop for corners, starts in shapes for loop in np.split(corners, starts[1:-1])]
 
-    def slacks(self, P: Array, y: Array, slack: Array, level: float) -> list[Array]:
+    def slacks(self, P: Array, y: Array, slack: Array, level: float = 1.0) -> list[Array]:
         """A segment from each row with slack to the nearest point at which y f(x) = level, if there is one in view."""
         short, w = np.flatnonzero(slack > 0), self.solution.w
         if self.flat:
