@@ -76,6 +76,17 @@ def test_it_is_committed_small_clean_and_run_from_the_top(path):
 
 
 @each(LESSONS)
+def test_the_index_lists_it(path):
+    assert any(f"]({path.name})" in cell.source for cell in read(COURSE / "index.ipynb").cells)
+
+
+@each(NOTEBOOKS)
+def test_its_links_lead_somewhere(path):
+    prose = "\n".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
+    assert [link for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose) if not (COURSE / link).exists()] == []
+
+
+@each(LESSONS)
 def test_a_lesson_has_pictures_and_open_exercises_with_solutions(path):
     notebook, worked = read(path), worked_answers(path)
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
