@@ -136,9 +136,9 @@ class ConstrainedClassifier(MarginClassifier):
     def _scales(self) -> list[Array]:
         kept = self.data.kept
         X = self.data.X[kept[:: max(1, len(kept) // 256)]]
-        if self.intercept:  # the spread counts, and not the distance from 0
-            X = X[1:] - X[:-1]
-        length = float(np.sqrt(squared_norms(X).mean() / (1 + self.intercept))) or 1.0
+        if self.intercept and not any(side.g.any() for side in self.constraints):
+            X = (X[1:] - X[:-1]) / 2**0.5  # the form can be centred, so only the spread counts
+        length = float(np.sqrt(squared_norms(X).mean())) or 1.0
         return [side.scales(length, self.intercept) for side in self.constraints]
 
     @property

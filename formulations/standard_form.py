@@ -111,8 +111,11 @@ class StandardForm:
 
     @property
     def sample_points(self) -> Matrix:
-        """The space's X without the side rows."""
-        return self.space.X[: -len(self.side)] if len(self.side) else self.space.X
+        """The space's X without the side rows, and without a copy."""
+        X, n = self.space.X, self.space.count - len(self.side)
+        if len(self.side) == 0 or not sp.issparse(X):
+            return X[:n] if len(self.side) else X
+        return sp.csr_array((X.data[: X.indptr[n]], X.indices[: X.indptr[n]], X.indptr[: n + 1]), (n, X.shape[1]))
 
     @cached_property
     def column_sizes(self) -> Array:

@@ -29,8 +29,10 @@ def project(M: Matrix, h: Array, q: Array | None = None) -> tuple[Array, Array]:
     for _ in range(20 if 0 < unit < np.inf else 0):
         curvature = np.where(flat, 1 / sigma, 1.0)
         z = multipliers + sigma * (h / unit - M @ v)
-        v, z = _minimise(M, z, sigma, v, curvature, cost / unit - flat * v / sigma)
-        moved, before = np.abs(np.maximum(z, 0.0) - multipliers).max() / sigma, moved
+        centre = flat * v
+        v, z = _minimise(M, z, sigma, v, curvature, cost / unit - centre / sigma)
+        change = np.concatenate([np.maximum(z, 0.0) - multipliers, flat * v - centre])
+        moved, before = np.abs(change).max() / sigma, moved
         multipliers = np.maximum(z, 0.0)
         if moved <= EPS * np.abs(v).max() or (sigma == _LARGEST_STEP and not moved < 0.9 * before):
             break

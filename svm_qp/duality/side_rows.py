@@ -65,11 +65,13 @@ def with_best_prices(form: StandardForm, alpha: Array) -> Candidate:
     with np.errstate(over="ignore", invalid="ignore"):
         w, imbalance = form.space.measure_combination(form.beta(alpha)).value, form.imbalance(alpha)
         short = form.residuals(w, np.zeros(len(form.q)), side).value
-        length = float(np.sqrt(form.space.diagonal()[side].mean())) or 1.0  # b is measured as |x| w is
+        length = float(np.sqrt(form.space.diagonal().mean())) or 1.0  # b is measured as |x| w is
         q = np.where(np.abs(imbalance.value) > imbalance.error, imbalance.value, 0.0) * length**2
-        step, multipliers = project(scaled_rows(form, side, np.full(len(w), length)), short, q)
-        alpha[side] = multipliers / length**2
-        return Candidate(alpha, within_bounds(form, w + step[: len(w)] / length))
+        M = scaled_rows(form, side, np.full(len(w), length))
+        step, multipliers = project(M, short, q)
+        alpha[side], w, b = multipliers / length**2, w + step[: len(w)] / length, step[len(w) :]
+        w = w + project(M, form.residuals(w, b, side).value, 0 * q)[0][: len(w)] / length  # what cancellation left
+        return Candidate(alpha, within_bounds(form, w))
 
 
 def scaled_rows(form: StandardForm, rows: Array, sizes: Array) -> Matrix:

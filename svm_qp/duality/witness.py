@@ -53,7 +53,7 @@ def side_witness(form: StandardForm, deadline: float = math.inf) -> Witness | No
     side = form.side
     if not np.any(form.p[side] > 0):  # 0 satisfies them
         return None
-    M = scaled_rows(form, side, np.full(form.space.dimension, np.sqrt(form.space.diagonal()[side].mean()) or 1.0))
+    M = scaled_rows(form, side, np.full(form.space.dimension, np.sqrt(form.space.diagonal().mean()) or 1.0))
     v, multipliers = project(M, form.p[side])
     short = form.p[side] - M @ v > 8 * EPS * (abs(M) @ np.abs(v))
     if not short.any():
