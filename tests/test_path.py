@@ -83,6 +83,13 @@ def test_rows_that_nearly_repeat_under_a_singular_kernel(apart):
     assert_optimal_throughout(c_path(KernelDual(data, Precomputed()), 0.01, 100))
 
 
+def test_events_that_crowd_together_do_not_stall_the_path():
+    """Noise for labels makes w about 0, so that most rows tie to within the 1e-11 by which they are jittered."""
+    rng = np.random.default_rng(0)
+    grid = rng.integers(0, 2, (60, 2)) + 1e-11 * rng.normal(size=(60, 2))
+    assert_optimal_throughout(c_path(SoftMargin(Dataset(grid, rng.random(60) < 0.2)), 1e-4, 10))
+
+
 def test_a_wrong_direction_is_caught(monkeypatch):
     """With the rows that approach the margin overlooked, pieces are too long, and must be cut back."""
     right = pieces.direction

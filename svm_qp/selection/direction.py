@@ -17,6 +17,7 @@ import numpy as np
 from formulations.arrays import Array
 from formulations.space import Measured
 from formulations.standard_form import Candidate, StandardForm
+from svm_qp.duality.recovery import cancels
 from svm_qp.duality.repair import noise
 from svm_qp.solvers.finish.exact_set import free_rows
 from svm_qp.solvers.finish.systems import margin_system
@@ -53,7 +54,7 @@ def direction(form: StandardForm, s: Array, alpha: Array, on: Array, moving: Arr
             continue
         v = target.alpha
         crossing = np.where(on & ~F, np.where(empty, r.value, -r.value) - noise(r), 0.0)
-        if crossing.max() <= 0:
+        if crossing.max() <= 0 or cancels(rates, v):  # nothing is shorter than 0
             break
         F[np.argmax(crossing)] = True
     return Direction(target, np.where(F | (np.abs(r.value) <= noise(r)), 0.0, r.value))

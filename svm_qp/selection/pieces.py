@@ -15,12 +15,13 @@ from formulations.arrays import Array
 from formulations.space import Measured
 from formulations.standard_form import Candidate, StandardForm
 from svm_qp.duality.bounds import row_gaps
+from svm_qp.duality.checker import judge
 from svm_qp.duality.repair import noise
 from svm_qp.selection.direction import direction
 from svm_qp.solvers.finish.active_set import find_optimum
-from svm_qp.solvers.finish.exact_set import free_rows, with_best_intercepts
+from svm_qp.solvers.finish.exact_set import free_rows, is_optimal, settle, with_best_intercepts
 
-SHORTEST = 1e-12  # the least relative step in C; it grows while the path makes no headway
+_SHORTEST, _CROWDED = 1e-12, 1e-9  # relative steps in C: the least, and one that makes no headway
 _SAG = 1e-11  # the relative gap that may open between two ends
 
 
@@ -43,10 +44,18 @@ class Knot:
     @cached_property
     def on(self) -> Array:
         """Which rows are on the margin."""
-        return np.asarray(free_rows(self.form, self.point.alpha) | (np.abs(self.r.value) <= noise(self.r)))
+        alpha, r, blur = self.point.alpha, self.r.value, noise(self.r)
+        return np.asarray(((alpha > 0) | (r >= -blur)) & ((alpha < self.form.u) | (r <= blur)))
 
     def settled(self) -> "Knot":
-        return replace(self, point=find_optimum(self.form, self.point, gap=0.0).point)
+        """The optimum near this point. Rows that all but repeat may have no exact one, and a tiny gap must do."""
+        form, point = self.form, self.point
+        if not is_optimal(form, point):
+            point = settle(form, point, rounds=4) or point
+        search = find_optimum(form, point, gap=0.0, deadline=0.0)  # with no time to search, this only tidies
+        if not search.settled and (gap := judge(form, point, _SAG).certificate.relative_gap) > _SAG:
+            search = find_optimum(form, point, gap)
+        return replace(self, point=search.point)
 
 
 def between(start: Knot, end: Knot, C: float) -> Knot:
@@ -64,20 +73,26 @@ def between(start: Knot, end: Knot, C: float) -> Knot:
 
 
 def follow(knot: Knot, C_max: float) -> Iterator[Knot]:
-    """The ends of the pieces after this optimum, up to C_max."""
-    shortest, before = SHORTEST, knot.on
+    """The ends of the pieces after this optimum, up to C_max.
+
+    Rows that differ by little more than rounding can crowd events together without end. While they do, ever
+    longer strides are tried, which stand only if they are straight.
+    """
+    stride, before = _SHORTEST, knot.on
     while C_max > knot.C:
-        least = min(knot.C * (1 + shortest), C_max)
-        end = (_coast(knot, least, C_max) or _advance(knot, knot.on & ~before, least, C_max)).settled()
-        while least < end.C and not _straight(knot, end):
-            end = between(knot, end, max(least, min(2 * knot.C, (knot.C + end.C) / 2))).settled()
-        shortest = min(4 * shortest, 1e-3) if least >= end.C else SHORTEST
+        least, floor = (min(knot.C * (1 + step), C_max) for step in (stride, _SHORTEST))
+        end = _coast(knot, floor, C_max) or _advance(knot, knot.on & ~before, C_max)
+        crowded = max(least, knot.C * (1 + _CROWDED)) > end.C
+        end = (end if least <= end.C else _scaled(end, least)).settled()
+        while floor < end.C and not _straight(knot, end):
+            end = between(knot, end, max(floor, min(2 * knot.C, (knot.C + end.C) / 2))).settled()
+        stride = max(8 * (end.C / knot.C - 1), _SHORTEST) if crowded and least <= end.C else _SHORTEST
         knot, before = end, knot.on
         yield knot
 
 
-def _advance(knot: Knot, entering: Array, least: float, C_max: float) -> Knot:
-    """Along the direction to the first event, or to `least` if that comes later."""
+def _advance(knot: Knot, entering: Array, C_max: float) -> Knot:
+    """Along the direction to the first event."""
     form, s, point = knot.form, knot.unit.u, knot.point
     move = direction(form, s, point.alpha, knot.on, entering)
     v = move.rate.alpha
@@ -86,12 +101,19 @@ def _advance(knot: Knot, entering: Array, least: float, C_max: float) -> Knot:
         to_full = np.where((v > s) & (point.alpha < form.u), (form.u - point.alpha) / (v - s), math.inf)
         to_margin = np.where(~knot.on & (knot.r.value * move.r < 0), -knot.r.value / move.r, math.inf)
     t = float(min(to_empty.min(), to_full.min(), to_margin.min()))
-    C = min(max(knot.C + t, least), C_max)
-    t = t if least < C < C_max else C - knot.C
+    C, t = min(knot.C + t, C_max), min(t, C_max - knot.C)
     full = (to_full <= t) | ((point.alpha == form.u) & (v == s))
     alpha = np.where(full, C * s, np.where(to_empty <= t, 0.0, np.clip(point.alpha + t * v, 0, C * s)))
     w = point.w + t * move.rate.w if form.space.explicit else form.combine(alpha)
     return Knot(knot.unit, C, Candidate(alpha, w, point.b + t * move.rate.b))
+
+
+def _scaled(knot: Knot, C: float) -> Knot:
+    """Feasible multipliers at another C, with alpha and w in proportion to it."""
+    unit, point = knot.unit, knot.point
+    alpha = point.alpha / knot.form.u * (C * unit.u)
+    w = point.w * (C / knot.C) if unit.space.explicit or not point.w.any() else unit.combine(alpha)
+    return Knot(unit, C, Candidate(alpha, w, point.b))
 
 
 def _coast(knot: Knot, least: float, C_max: float) -> Knot | None:
@@ -113,9 +135,7 @@ def _coast(knot: Knot, least: float, C_max: float) -> Knot | None:
         conflict = y[i] - y[j] > C * (slope[i] + blur[i] - slope[j] + blur[j])
         agree = float((y[i] - y[j]) / (slope[i] - slope[j])) if conflict and slope[i] != slope[j] else 0.0
         if not conflict or agree == C:
-            alpha = np.where(point.alpha > 0, C * knot.unit.u, 0.0)
-            w = form.combine(alpha) if point.w.any() else point.w
-            return Knot(knot.unit, C, Candidate(alpha, w, np.array([y[i] - C * slope[i]])))
+            return _scaled(replace(knot, point=replace(point, b=np.array([y[i] - C * slope[i]]))), C)
         C = agree if agree < C else 0.0
     return None
 
