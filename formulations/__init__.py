@@ -6,8 +6,14 @@ from formulations.hard_margin import HardMargin
 from formulations.kernel_dual import KernelDual
 from formulations.kernel_primal import KernelPrimal
 from formulations.kernels import RBF, Laplacian, Linear, Polynomial, Precomputed, Sigmoid, as_kernel
+from formulations.l1_margin import L1Margin
 from formulations.lagrangian_dual import LagrangianDual
+from formulations.nu_margin import NuMargin
+from formulations.one_class import OneClass
+from formulations.regression import Regression
+from formulations.robust_margin import RobustMargin
 from formulations.soft_margin import SoftMargin
+from formulations.squared_hinge import SquaredHinge
 
 __all__ = [
     "RBF",
@@ -15,14 +21,20 @@ __all__ = [
     "HardMargin",
     "KernelDual",
     "KernelPrimal",
+    "L1Margin",
     "LagrangianDual",
     "Laplacian",
     "Linear",
     "NotPSDError",
     "NotSeparableError",
+    "NuMargin",
+    "OneClass",
     "Polynomial",
     "Precomputed",
+    "Regression",
+    "RobustMargin",
     "Sigmoid",
     "SoftMargin",
+    "SquaredHinge",
     "as_kernel",
 ]

@@ -109,6 +109,18 @@ class KernelSpace(Space):
         vectors, roots = vectors[:, keep], np.sqrt(values[keep])
         return vectors * roots, lambda w: vectors @ (w / roots)
 
+    def thin_factor(self, max_entries: int) -> Array | None:
+        """L with L L' = K by Cholesky with pivoting, which reads a row of K for each column. None if L is too large."""
+        left = self.diagonal().copy()
+        L, negligible = np.zeros((min(max_entries // self.count, self.count // 4), self.count)), 1e-13 * left.max()
+        for k in range(len(L)):
+            j = int(np.argmax(left))
+            if left[j] <= negligible:
+                return L[: max(k, 1)].T
+            L[k] = (self.values.block(self.index[j : j + 1], self.index)[0] - L[:k, j] @ L[:k]) / math.sqrt(left[j])
+            left -= L[k] ** 2
+        return None
+
     def measure_combination(self, beta: Array) -> Measured:
         return Measured(beta, np.zeros_like(beta), np.abs(beta))
 

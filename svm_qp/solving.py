@@ -15,7 +15,7 @@ from formulations.kept_gram import DEFAULT_MEMORY
 from formulations.standard_form import Candidate, StandardForm
 from svm_qp.certifying import require_formulation
 from svm_qp.duality.checker import Verdict, judge
-from svm_qp.duality.witness import Witness, find_witness, twin_witness
+from svm_qp.duality.witness import Witness, find_witness, side_witness, twin_witness
 from svm_qp.errors import NotCertifiedWarning
 from svm_qp.progress import gap_bar
 from svm_qp.solution import Solution, Stats, assemble
@@ -112,7 +112,7 @@ def attempt(
         form = formulation.standard_form().centred()
         start = None if warm_start is None else starting_point(warm_start, formulation, form)
         settings = Settings(tol, started + limit, options or {}, start, memory, report)
-        _refuse(formulation, form, twin_witness(form))
+        _refuse(formulation, form, twin_witness(form) or side_witness(form, settings.deadline))
         attempts = []
         for chosen in named or registry.automatic(formulation, form):
             attempts.append(_run(chosen, formulation, form, settings, refine, started))

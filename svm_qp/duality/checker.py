@@ -90,7 +90,7 @@ def _widened(bound: Bound, direction: int) -> float:
 
 def _is_zero(form: StandardForm, alpha: Array, upper: Bound, lower: Bound) -> bool:
     """Whether both bounds are 0 but for rounding, in which case no relative gap exists."""
-    if not abs(upper.value) <= upper.allowance < math.inf or not math.isfinite(lower.value):
+    if not abs(upper.value) <= 4 * upper.allowance < math.inf or not math.isfinite(lower.value):
         return False
     return abs(lower.value) <= lower.allowance or (not (form.p * alpha).any() and cancels(form, alpha))
 

@@ -20,7 +20,7 @@ def fitted_multipliers(form: StandardForm, w: Array, r: Measured) -> Iterator[Ar
     A row outside the band gets the slope of its loss. Those inside get the values in their box that come
     nearest to w = sum_i alpha_i a_i and to the equalities, which an optimal point satisfies exactly.
     """
-    scale, previous = max(form.reach, np.median(np.abs(form.p - r.value)[form.sample >= 0])), -1
+    scale, previous = max(form.reach or r.size.mean(), np.median(np.abs(form.p - r.value)[form.sample >= 0])), -1
     for width in (0.0, 1e-11, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1):
         band = np.flatnonzero((np.abs(r.value) <= 8 * noise(r) + width * scale) & (form.d == 0))
         # Under |w|_1 it matters as much which weights count as 0.

@@ -44,6 +44,8 @@ def feasible_point(form: StandardForm, w: Array, b: Array, r: Measured) -> Point
         point = _stretched(form, Point(w, b, r), stretch)
         if np.all(point.r.value[hard] + point.r.error[hard] <= 0):
             return point
+    if form.p[hard].min() <= 0 and np.all(r.value[hard] <= np.minimum(noise(r)[hard], 1e-3 * form.reach)):
+        return Point(w, b, r)  # no stretch meets both walls of a tube, so rounding is priced, as for side rows
     return Point(w, b, r, feasible=False)
 
 

@@ -16,7 +16,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.arrays import EPS, Array, Matrix, dense, used_columns
-from formulations.kernel_space import MAX_FACTOR_ROWS
+from formulations.gram import SMALL
+from formulations.kernel_space import MAX_FACTOR_ROWS, KernelSpace
 from formulations.standard_form import StandardForm
 from svm_qp.duality.projection import project
 from svm_qp.duality.side_rows import scaled_rows
@@ -73,9 +74,12 @@ def _search(form: StandardForm, hard: Array, deadline: float) -> Witness | None:
     from scipy.optimize import nnls
 
     space = form.space
-    if space.universal or len(hard) == 0 or not (space.explicit or space.count <= MAX_FACTOR_ROWS):
+    if space.universal or len(hard) == 0:
         return None
-    A = space.factor()[0][form.points(hard)]
+    L = space.thin_factor(_MAX_ENTRIES) if isinstance(space, KernelSpace) and space.count > SMALL else None
+    if L is None and not space.explicit and space.count > MAX_FACTOR_ROWS:
+        return None
+    A = (space.factor()[0] if L is None else L)[form.points(hard)]
     rest = np.column_stack([form.c[hard], form.p[hard]]) * form.sign[hard, None]
     M = sp.hstack([A, rest], format="csr") if sp.issparse(A) else np.hstack([A, rest])
     largest = np.ravel(dense(abs(M).max(axis=0)))

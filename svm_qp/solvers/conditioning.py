@@ -70,7 +70,8 @@ class Scaled:
             old.copy([side.tree_copy(twins) / unit for side in old.args]) for old in program.problem.constraints
         ]
         goal = program.problem.objective
-        self.problem = cp.Problem(type(goal)(goal.expr.tree_copy(twins) / units.objective), self._constraints)
+        scaled = _inside(goal.expr.tree_copy(twins), unit, units.objective**0.5)
+        self.problem = cp.Problem(type(goal)(scaled / units.objective), self._constraints)
 
     def write_back(self) -> None:
         """Put the solved values into the original program."""
@@ -79,6 +80,17 @@ class Scaled:
         for old, new in zip(self._program.problem.constraints, self._constraints, strict=True):
             if new.dual_value is not None:
                 old.save_dual_value(new.dual_value * (self._objective / self._unit))
+
+
+def _inside(expression: Any, unit: float, root: float) -> Any:
+    """The same expression with the arguments of its norms near 1, since cvxpy gives those variables of their own."""
+    import cvxpy as cp
+
+    if isinstance(expression, cp.quad_over_lin):
+        return root**2 * expression.copy([expression.args[0] / root, expression.args[1]])
+    if isinstance(expression, cp.norm1):
+        return unit * expression.copy([expression.args[0] / unit])
+    return expression.copy([_inside(arg, unit, root) for arg in expression.args]) if expression.args else expression
 
 
 def _attributes(variable: Any) -> dict[str, bool]:

@@ -1,12 +1,15 @@
 """Solvers by name, and the rule behind "auto"."""
 
+from formulations.arrays import stored
 from formulations.formulation import Formulation
 from formulations.standard_form import StandardForm
 from svm_qp.solvers.base import Solver
 from svm_qp.solvers.builtin import CLARABEL, ECOS, OSQP
+from svm_qp.solvers.native.solver import Native
 from svm_qp.solvers.through_cvxpy import CvxpySolver, Options
 
-_BUILT_IN: dict[str, Solver] = {solver.name: solver for solver in (OSQP, ECOS, CLARABEL)}
+NATIVE = Native()
+_BUILT_IN: dict[str, Solver] = {solver.name: solver for solver in (OSQP, ECOS, CLARABEL, NATIVE)}
 _solvers = dict(_BUILT_IN)
 
 
@@ -72,4 +75,6 @@ def require(name: str, formulation: Formulation | None = None) -> Solver:
 
 def automatic(formulation: Formulation, form: StandardForm) -> list[Solver]:
     """The solvers that "auto" tries, in order, until an answer is certified."""
-    return [solver for solver in (CLARABEL, OSQP) if not solver.refusal(formulation)]
+    able = [solver for solver in (NATIVE, CLARABEL, OSQP) if not solver.refusal(formulation)]
+    modest = stored(form.space.X).size <= 2_000_000 if form.space.explicit else form.space.count <= 2_000
+    return able if modest else able[:1]

@@ -45,7 +45,7 @@ def finish(raw: Verdict, deadline: float) -> tuple[Verdict, Outcome]:
 
 def find_optimum(form: StandardForm, start: Candidate, gap: float, deadline: float = math.inf) -> Search:
     """Search from a complete candidate whose relative gap is about `gap`."""
-    if gap < 1e-6 and is_optimal(form, start):
+    if gap < 1e-10 and is_optimal(form, start):
         return Search(pruned(form, at_zero(form, start) or with_best_intercepts(form, start)), True, 0)
     if time.perf_counter() > deadline:
         return Search(start, False, 0)

@@ -29,6 +29,7 @@ def misplaced(form: StandardForm, point: Candidate) -> Array:
     """The rows whose residual has a sign that their multiplier forbids, by more than rounding."""
     r = form.residuals(point.w, point.b)
     excess, tolerance = r.value - form.d * point.alpha, noise(r)
+    tolerance = np.where(form.p == 0, np.maximum(tolerance, EPS * r.size.mean()), tolerance)  # all its terms may be 0
     return np.flatnonzero(((excess > tolerance) & (point.alpha < form.u)) | ((excess < -tolerance) & (point.alpha > 0)))
 
 
@@ -56,8 +57,9 @@ def settle(form: StandardForm, point: Candidate, rounds: int) -> Candidate | Non
         point = _solved(form, point, np.flatnonzero(free))
         wrong = np.flatnonzero((point.alpha < 0) | (point.alpha > form.u))
         if len(wrong):
-            free[wrong] = False
-            point = Candidate(np.clip(point.alpha, 0, form.u), point.w, point.b)
+            dust = free & (np.abs(point.alpha) <= 8 * EPS * np.minimum(point.alpha.max(), form.u))
+            free[wrong], free[dust] = False, False
+            point = Candidate(np.clip(point.alpha * ~dust, 0, form.u), point.w, point.b)
         else:
             point = with_best_intercepts(form, point)
             if flat := at_zero(form, point):

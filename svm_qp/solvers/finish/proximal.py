@@ -34,6 +34,8 @@ def proximal_steps(form: StandardForm, point: Candidate, sigma: float, deadline:
             sigma = min(sigma, 1e-4 * point.alpha.max() / (EPS * size))
         if not form.space.explicit and longest > 0:
             sigma = min(sigma, 1e-3 / (EPS * longest))
+        if not form.reach and longest > 0:  # w may go to 0, where only the rounding of w(alpha) is left to size it
+            sigma = min(sigma, 1e-7 / (EPS * longest))
 
 
 def natural_step(form: StandardForm, alpha: Array) -> float:

@@ -1,0 +1,57 @@
+"""The RBF suite: fitting, and predicting the training rows."""
+
+import importlib.util
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.svm import SVC
+
+from benchmarks.data import Source
+from benchmarks.report import Table
+from benchmarks.timing import ours, peer, timed
+from formulations import RBF, Dataset, KernelDual
+from formulations.arrays import Array
+from formulations.gram import expand
+
+SUITE = {  # the form of the data, C, gamma and the optimum
+    "spambase": ("standardised", 10, 1 / 57, 4898.42126),
+    "mnist5k": ("dense", 10, 0.02, 686.821682),
+    "magic04": ("standardised", 10, 0.1, 53711.4319),
+    "phishing": ("dense", 10, 0.5, 11617.9389),
+    "a9a": ("dense", 1, 0.05, 10725.8516),
+    "ijcnn1": ("dense", 32, 2, 33139.9394),
+}
+PREDICTED = 5_000
+
+
+def rbf(source: Source) -> Iterator[Table]:
+    """scikit-learn-intelex takes part where it is installed; it exists only for x86."""
+    peers = {"SVC": SVC}
+    if importlib.util.find_spec("sklearnex"):
+        peers["SVC (intelex)"] = importlib.import_module("sklearnex.svm").SVC
+    fitting, predicting = Table("RBF"), Table("RBF prediction")
+    for name, (form, C, gamma, published) in SUITE.items():
+        X, y = source.load(name, form)
+        run = ours(partial(_state, X, y, gamma, C))
+        source.confirm(run.result.objective, published)
+        fits = {key: peer(partial(kind(C=C, gamma=gamma, cache_size=2000).fit, X, y)) for key, kind in peers.items()}
+        gaps = {key: (fit, _gap(fit.result, X, y, run.result.objective)) for key, fit in fits.items()}
+        fitting.add(name, run.seconds, gaps)
+        rows = X[np.random.default_rng(0).permutation(len(X))[:PREDICTED]]
+        others: Any = {key: (peer(partial(fit.result.predict, rows)), None) for key, fit in fits.items()}
+        predicting.add(name, timed(partial(run.result.predict, rows), warm_up=True).seconds, others)
+    yield from (fitting, predicting)
+
+
+def _state(X: Array, y: Array, gamma: float, C: float) -> KernelDual:
+    return KernelDual(Dataset(X, y), RBF(gamma), C)
+
+
+def _gap(model: Any, X: Array, y: Array, optimum: float) -> float:
+    """How far the primal objective of the peer's model is above the optimum, relatively."""
+    beta = np.ravel(model.dual_coef_).astype(float)
+    scores = expand(RBF(model.gamma), X, X[model.support_], beta)
+    loss = np.maximum(1 - y * (scores + model.intercept_[0]), 0).sum()
+    return float(1 - optimum / (beta @ scores[model.support_] / 2 + model.C * loss))

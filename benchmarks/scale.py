@@ -1,0 +1,52 @@
+"""Large problems, and the first call. Each runs in a fresh process, so that its memory and caches are its own."""
+
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+
+import svm_qp
+from benchmarks.data import Source, noisy_plane, noisy_shell
+from benchmarks.timing import apart, ours
+from formulations import RBF, Dataset, KernelDual, SoftMargin
+
+
+def scale(source: Source) -> Iterator[str]:
+    """Peak memory is the whole process's: Python, the libraries, the data and the solve."""
+    lines = ["### Scale\n", "| Problem | Time | Data | Peak memory | Gap |", "| --- | --- | --- | --- | --- |"]
+    for kind, n in (("linear", 200_000), ("linear", 2_000_000), ("RBF", 100_000)):
+        seconds, shape, peak, gap = apart(_measure, kind, n)
+        sizes = f"{8 * shape[0] * shape[1] / 1e6:,.0f} MB | {peak / 1e6:,.0f} MB"
+        lines.append(f"| {kind}, {shape[0]:,} × {shape[1]} | {seconds:.2f} s | {sizes} | {gap:.0e} |")
+    yield "\n".join(lines) + "\n"
+
+
+def first_call(source: Source) -> Iterator[str]:
+    """A problem just large enough for compiled code."""
+    lines = ["### The first call\n", "| Problem | Compiling | From the disk cache |", "| --- | --- | --- |"]
+    for kind in ("linear", "RBF"):
+        with tempfile.TemporaryDirectory() as cache:
+            lines.append(f"| {kind} | {apart(_first, kind, cache):.1f} s | {apart(_first, kind, cache):.1f} s |")
+    yield "\n".join(lines) + "\n"
+
+
+def _measure(kind: str, n: int) -> tuple[float, tuple[int, ...], float, float]:
+    X, y = noisy_plane(n, 50) if kind == "linear" else noisy_shell(n, 10)
+    run = ours(lambda: SoftMargin(Dataset(X, y)) if kind == "linear" else KernelDual(Dataset(X, y), RBF(0.1)))
+    return run.seconds, X.shape, _peak_bytes(), run.result.certificate.relative_gap
+
+
+def _peak_bytes() -> float:
+    if sys.platform == "linux":  # there, getrusage would count the parent's peak too
+        with open("/proc/self/status") as status:
+            return next(1024.0 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _first(kind: str, cache: str) -> float:
+    os.environ["NUMBA_CACHE_DIR"] = cache
+    data, started = Dataset(*noisy_plane(3_000, 50)), time.perf_counter()
+    svm_qp.solve(SoftMargin(data) if kind == "linear" else KernelDual(data, RBF(0.02)))
+    return time.perf_counter() - started

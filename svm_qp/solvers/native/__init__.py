@@ -1,0 +1,1 @@
+"""The native solver, which works on the standard form and builds no cvxpy problem."""

@@ -1,0 +1,43 @@
+"""When the native solver must stop, and how it reports its progress."""
+
+import math
+from collections.abc import Callable
+
+from formulations.standard_form import StandardForm
+from svm_qp.duality.witness import find_witness
+from svm_qp.solvers.base import Settings, Status
+
+
+class StopError(Exception):
+    """Unwinds a method, which then returns the point that it has reached."""
+
+    def __init__(self, status: Status) -> None:
+        self.status = status
+
+
+class Budget:
+    """Counts steps against `max_iter` and the clock. Every loop of the solver passes through `spend`."""
+
+    def __init__(self, settings: Settings, max_iter: float = math.inf) -> None:
+        self.settings, self.max_iter, self.steps = settings, max_iter, 0
+        self._doubted = False
+
+    def spend(self) -> None:
+        """Take one more step, if there is room for it."""
+        if self.settings.expired:
+            raise StopError("time_limit")
+        if self.steps >= self.max_iter:
+            raise StopError("iteration_limit")
+        self.steps += 1
+
+    def report(self, gap: Callable[[], float]) -> None:
+        """Work out a guess at the relative gap only if somebody is watching."""
+        if self.settings.report:
+            self.settings.report(gap())
+
+    def doubt(self, form: StandardForm) -> None:
+        """Progress is slow. Once, see whether that is because the hard rows contradict each other."""
+        if len(form.hard) and not self._doubted:
+            self._doubted = True
+            if find_witness(form, self.settings.deadline):
+                raise StopError("infeasible")

@@ -1,0 +1,1 @@
+"""Kernels: decomposition with SMO, and then exact steps on the free rows."""

@@ -1,0 +1,169 @@
+"""The dual in the variables x_i = c_i alpha_i, in which each equality says that a group of them has a fixed sum.
+
+    maximise    linear.x - 1/2 x' Q x,      Q_ij = e_i e_j K_ij + curvature_i [i = j]
+    subject to  low <= x <= high,           sum_(i in group k) x_i = q_k
+
+With g the gradient, x is optimal when each group has a level b_k with g_i <= b_k wherever x_i can rise, and
+g_i >= b_k wherever it can fall. Rows without an intercept form a last group, with no equality and level 0.
+"""
+
+import numpy as np
+
+from formulations.arrays import EPS, Array
+from formulations.compiling import compiled
+from formulations.kernel_space import KernelSpace
+from formulations.standard_form import Candidate, StandardForm
+
+
+class Dual:
+    """A feasible x, and its gradient on the active rows. Rows that are copies of each other are merged."""
+
+    def __init__(self, form: StandardForm, start: Array | None) -> None:
+        assert isinstance(form.space, KernelSpace)
+        self.form, self.space, self.q = form, form.space, form.q
+        total = form.c.sum(axis=1)
+        self.scale = np.where(total == 0, 1.0, total)
+        group = np.where(total == 0, len(form.q), (form.c != 0) @ np.arange(len(form.q)))
+        rows, self.merged = _merged(form, self.space, group, self.scale)
+        self.u = np.bincount(self.merged, form.u)
+        s = self.scale[rows]
+        self.point, self.group, self.e = form.points(rows), group[rows], form.sign[rows] / s
+        self.linear, self.curvature = form.p[rows] / s, form.d[rows] / s**2
+        self.low, self.high = np.minimum(self.u * s, 0.0), np.maximum(self.u * s, 0.0)
+        self.x = np.zeros(len(rows)) if start is None else s * np.minimum(np.bincount(self.merged, start), self.u)
+        self.rows, self.everyone = rows, np.arange(len(rows))
+        self.g, self.b = self.linear.copy(), np.zeros(len(form.q) + 1)
+        self.spread = float(np.ptp(self.linear) / 2 or np.abs(self.linear).max())
+        self.active = self.everyone[:0]
+        self.balance()
+        self.active, used = self.everyone, np.flatnonzero(self.x)
+        if len(used):
+            self.g -= self.times(used, self.x[used], self.everyone)
+
+    def matrix(self, rows: Array, columns: Array | None = None) -> Array:
+        """A block of Q. Its rows are either its columns, or none of them."""
+        others, index = rows if columns is None else columns, self.space.index
+        Q = self.space.values.block(index[self.point[rows]], index[self.point[others]])
+        if np.any(self.e[rows] != 1) or np.any(self.e[others] != 1):
+            Q *= np.outer(self.e[rows], self.e[others])
+        if len(self.form.curved):
+            Q += (rows[:, None] == others) * self.curvature[others]
+        return Q
+
+    def times(self, rows: Array, step: Array, at: Array) -> Array:
+        """Q[at, rows] step"""
+        index, beta = self.space.index, self.e[rows] * step
+        product = self.e[at] * self.space.values.sums(index[self.point[rows]], index[self.point[at]], beta, beta)[0]
+        if len(self.form.curved):
+            product += self.curvature[at] * np.bincount(rows, step, len(self.x))[at]
+        return np.asarray(product)
+
+    def move(self, rows: Array, x: Array) -> float:
+        """Give these active rows new values. Returns the gain in the objective."""
+        step = x - self.x[rows]
+        rows, x, step = rows[step != 0], x[step != 0], step[step != 0]
+        before = self.g[rows] - self.b[self.group[rows]]
+        self.g[self.active] -= self.times(rows, step, self.active)
+        self.x[rows] = x
+        return float(step @ (before + self.g[rows] - self.b[self.group[rows]])) / 2
+
+    def free(self) -> Array:
+        """The rows strictly inside their bounds."""
+        return np.flatnonzero((self.x > self.low) & (self.x < self.high))
+
+    def violation(self) -> float:
+        """Set the levels, and return how far the worst pair of active rows is from the optimality condition."""
+        return float(_levels(self.x, self.g, self.low, self.high, self.group, self.active, self.b))
+
+    def urges(self, rows: Array) -> Array:
+        """How strongly each row wants to move. Below 0, it presses on its bound."""
+        r, x = self.g[rows] - self.b[self.group[rows]], self.x[rows]
+        return np.where(x <= self.low[rows], r, np.where(x >= self.high[rows], -r, np.abs(r)))
+
+    def shrink(self, band: float) -> None:
+        """Stop following the rows that press on their bound by more than `band`."""
+        self.active = self.active[self.urges(self.active) > -band]
+
+    def imbalance(self) -> Array:
+        """What each group's sum lacks."""
+        return np.array([q - (self.x * (self.group == k)).sum() for k, q in enumerate(self.q)])
+
+    def candidate(self) -> Candidate:
+        """The point in the terms of the form. Copies share their merged multiplier in proportion to their bounds."""
+        form, alpha = self.form, np.abs(self.x / self.scale[self.rows])
+        alpha = np.where(self.x == np.where(self.high > 0, self.high, self.low), self.u, alpha)[self.merged]
+        if len(self.rows) < len(form):
+            u, count = self.u[self.merged], np.bincount(self.merged)[self.merged]
+            with np.errstate(invalid="ignore"):
+                alpha = np.where(np.isinf(u), alpha / count, form.u * (alpha / u))
+        return Candidate(alpha, form.combine(alpha), self.b[:-1].copy())
+
+    def widen(self) -> Candidate:
+        """Follow every row again, by the pass over the data that the certificate needs too."""
+        point = self.candidate()
+        scores = self.space.measure_scores(point.w).value[self.point]
+        self.active, self.g = self.everyone, self.linear - self.e * scores - self.curvature * self.x
+        return point
+
+    def balance(self) -> None:
+        """Meet the equalities by moving rows, free ones first, each as far as it can go."""
+        for k, lack in enumerate(self.imbalance()):
+            if abs(lack) <= EPS * np.abs(self.x).sum():
+                continue
+            rows, bound = np.flatnonzero(self.group == k), self.high if lack > 0 else self.low
+            room = np.minimum(self.x - self.low, self.high - self.x)[rows]
+            rows = rows[np.argsort(-room, kind="stable")]
+            room = np.minimum(np.abs(bound[rows] - self.x[rows]), abs(lack))
+            taken = np.clip(abs(lack) - (np.cumsum(room) - room), 0.0, room)
+            filled = taken == np.abs(bound[rows] - self.x[rows])
+            x = np.where(filled, bound[rows], self.x[rows] + np.sign(lack) * taken)
+            if len(self.active):
+                self.move(rows, x)
+            self.x[rows] = x
+
+    def reach(self) -> float:
+        """The size of a gradient: that of the targets, or without any, that of the levels."""
+        return self.spread or float(np.abs(self.b).max()) or float(np.abs(self.g).max())
+
+    def gap(self) -> float:
+        """A guess at the relative duality gap, from the gradient as far as it is known."""
+        r = self.g - self.b[self.group]
+        room = np.where(r > 0, self.high - self.x, self.x - self.low)
+        objective = abs(self.x @ (self.linear + self.g)) / 2
+        return float(np.abs(r) @ np.where(np.isinf(room), np.abs(self.x), room) / objective) if objective else 1.0
+
+
+def _merged(form: StandardForm, space: KernelSpace, group: Array, scale: Array) -> tuple[Array, Array]:
+    """One row for each set of copies, shuffled since data is often sorted, and each row's place among these."""
+    rows = first = np.arange(len(form))
+    if space.copies and not len(form.curved):
+        keys = np.array([form.p, form.sign, scale, group, np.isinf(form.u), space.index[form.points(rows)]])
+        order = np.lexsort(keys)
+        new = np.append(True, (np.diff(keys[:, order]) != 0).any(axis=0))
+        rows, first = order[new], np.empty_like(order)
+        first[order] = rows[np.cumsum(new) - 1]
+    rows, place = np.random.default_rng(0).permutation(rows), np.empty_like(first)
+    place[rows] = np.arange(len(rows))
+    return rows, place[first]
+
+
+@compiled
+def _levels(x: Array, g: Array, low: Array, high: Array, group: Array, active: Array, b: Array) -> float:
+    worst = 0.0
+    for k in range(len(b)):
+        loose = k == len(b) - 1
+        rising, falling, total, free = (0.0 if loose else -np.inf), (0.0 if loose else np.inf), 0.0, 0
+        for i in active:
+            if group[i] == k:
+                rising = max(rising, g[i] if x[i] < high[i] else -np.inf)
+                falling = min(falling, g[i] if x[i] > low[i] else np.inf)
+                inside = (x[i] > low[i]) & (x[i] < high[i])
+                total, free = total + g[i] * inside, free + inside
+        worst = max(worst, rising - falling)
+        if free and not loose:
+            b[k] = total / free
+        elif np.isfinite(rising) and np.isfinite(falling):
+            b[k] = 0.0 if loose else (rising + falling) / 2
+        elif np.isfinite(rising) or np.isfinite(falling):
+            b[k] = rising if np.isfinite(rising) else falling
+    return worst

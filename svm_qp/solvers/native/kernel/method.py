@@ -1,0 +1,74 @@
+"""The kernel solver as a whole.
+
+Decomposition brings the violation down to a goal, while rows that press on their bounds drop out. Exact steps
+then finish the rows that are left, and one pass over the data shows whether any of the others object. That
+pass is the space's own, so the certificate does not pay for it again.
+"""
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from formulations.kernel_space import KernelSpace
+from formulations.standard_form import Candidate, StandardForm
+from svm_qp.duality.repair import noise
+from svm_qp.solvers.base import Status
+from svm_qp.solvers.finish.exact_set import is_optimal
+from svm_qp.solvers.native.budget import Budget, StopError
+from svm_qp.solvers.native.kernel.decomposition import Decomposition, T
+from svm_qp.solvers.native.kernel.dual import Dual
+from svm_qp.solvers.native.kernel.pivoting import Pivoting
+from svm_qp.solvers.native.kernel.restricted import newton_on_near_rows
+
+
+def solve_kernel(form: StandardForm, start: Candidate | None, budget: Budget) -> tuple[Candidate, Status]:
+    """Run until the KKT conditions hold to rounding, or no longer come nearer to it."""
+    space, memory = form.space, budget.settings.memory
+    assert isinstance(space, KernelSpace)
+    if space.values.cost > T['cost']:  # reading a value back is then much quicker than computing it
+        space.keep(memory / 2)
+    dual = Dual(form, None if start is None else start.alpha)
+    try:
+        return _iterate(dual, budget, largest=int(max(memory / 16, 2**19) ** 0.5)), "converged"
+    except StopError as stop:
+        point = dual.candidate()
+        return Candidate(point.alpha, point.w), stop.status
+
+
+def _iterate(dual: Dual, budget: Budget, largest: int) -> Candidate:
+    """`largest` is the order of the largest matrix that may be factorised."""
+    decomposition, pivoting = Decomposition(dual, budget), None
+    goal, rounding = T['eps'], np.zeros(len(dual.x))
+    best, setbacks = np.inf, 0
+    while setbacks < 8:
+        floor = max(4e-15 * dual.reach(), rounding[dual.free()].min(initial=np.inf) / 4 if rounding.any() else 0.0)
+        reached = decomposition.run(goal, floor)
+        if not reached:
+            budget.doubt(dual.form)
+            newton_on_near_rows(dual, budget)
+        free = dual.free()
+        if len(free) > largest or (reached and decomposition.is_quicker_than(len(free))):
+            if goal > 1e-14:
+                goal /= 100
+                continue
+        elif dual.violation() > floor:
+            try:
+                if pivoting is None or not pivoting.suits(free):
+                    pivoting = None  # frees the old factor before the new one is made
+                    pivoting = Pivoting(dual, budget)
+                settled = pivoting.settle(np.maximum(rounding, floor))
+            except LinAlgError:
+                settled = False
+            if not settled and reached and goal > 1e-9:
+                goal /= 8
+                continue
+        dual.balance()
+        point = dual.widen()
+        if is_optimal(dual.form, point):
+            return point
+        rounding = noise(dual.form.residuals(point.w, point.b))[dual.rows] / np.abs(dual.scale[dual.rows]) / 2
+        violation = dual.violation()
+        if T['v']: print('widened', violation)
+        setbacks += not violation < best / 2
+        best = min(best, violation)
+        dual.shrink(max(3 * violation, 10 * goal * dual.reach()))
+    raise StopError("stalled")

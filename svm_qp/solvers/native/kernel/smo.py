@@ -1,0 +1,78 @@
+"""Sequential minimal optimisation on a working set: move the best pair of variables, again and again.
+
+The matrix and the gradient are float32, in units in which both are near 1. That only guides the search, since
+the caller works out the true gradient of each result in float64.
+"""
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.compiling import compiled
+
+MAX_SIZE = 4095
+_F = np.float32
+
+
+@compiled
+def single(K: Array, unit: float) -> Array:
+    """K / unit in float32, with a last row and column of zeros for the variable that has no effect."""
+    Q = np.zeros((len(K) + 1, len(K) + 1), np.float32)
+    for i in range(len(K)):
+        for j in range(len(K)):
+            Q[i, j] = K[i, j] / unit + 1e-20  # subnormal numbers are slow
+    return Q
+
+
+@compiled
+def smo(Q: Array, g: Array, x: Array, low: Array, high: Array, group: Array, unit: float, goal: float, limit: int) -> int:
+    """Improve x in place until no pair's gradients differ by `goal`. A step of t changes x by t unit.
+
+    A best row is found as the greatest of integers that hold a positive float's leading bits and the row's
+    position, because a maximum of integers vectorises and a search for a position does not.
+    """
+    n, groups, diagonal = len(x), group.max() + 1, np.diag(Q).copy()
+    # Added to g, these shut out the rows that cannot rise, or cannot fall, within each group.
+    rise, fall = np.empty((groups, n), np.float32), np.empty((groups, n), np.float32)
+    for k in range(groups):
+        for i in range(n):
+            rise[k, i] = 0.0 if group[i] == k and x[i] < high[i] else -1e15
+            fall[k, i] = 0.0 if group[i] == k and x[i] > low[i] else 1e15
+    live = np.unique(group)
+    steps = idle = turn = i = j = 0
+    t = _F(0.0)
+    floors = np.full(groups, -2.0, np.float32)
+    while steps < limit and idle < len(live):
+        k = live[turn % len(live)]
+        turn += 1
+        up, down, Qi, Qj, floor, best = rise[k], fall[k], Q[i], Q[j], floors[k], np.int32(-1)
+        for m in range(n):
+            g[m] -= t * (Qi[m] - Qj[m])
+            best = max(best, _key(g[m] + up[m] - floor, m))
+        t = _F(0.0)
+        if best < 0:
+            idle += floor == -1e6
+            floors[k] = -1e6
+            continue
+        i = best & MAX_SIZE
+        Qi, gi, Qii, best, widest = Q[i], g[i], diagonal[i], np.int32(-1), np.int32(-1)
+        for m in range(n):
+            slope = max(gi - (g[m] + down[m]), _F(0.0))
+            widest = max(widest, _key(slope, m))
+            best = max(best, _key(slope * slope / max(Qii + diagonal[m] - _F(2.0) * Qi[m], _F(1e-7)), m))
+        j, slope = best & MAX_SIZE, np.int32(widest).view(np.float32)
+        floors[k] = gi - max(slope, _F(goal))
+        if slope < goal:
+            idle += floor > -1e6
+            continue
+        room_i, room_j = high[i] - x[i], x[j] - low[j]
+        step = min(unit * (gi - g[j]) / max(Qii + diagonal[j] - 2.0 * Qi[j], 1e-7), room_i, room_j)
+        x[i], x[j] = (high[i] if step == room_i else x[i] + step), (low[j] if step == room_j else x[j] - step)
+        t, idle, steps = _F(step / unit), 0, steps + 1
+        for m in (i, j):
+            up[m], down[m] = (0.0 if x[m] < high[m] else -1e15), (0.0 if x[m] > low[m] else 1e15)
+    return steps
+
+
+@compiled
+def _key(value: float, position: int) -> int:
+    return np.int32((np.float32(value).view(np.int32) & np.int32(~MAX_SIZE)) | np.int32(position))

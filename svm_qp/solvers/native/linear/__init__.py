@@ -1,0 +1,1 @@
+"""Explicit features: Newton's method on an augmented Lagrangian."""

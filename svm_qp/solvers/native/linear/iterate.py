@@ -1,0 +1,192 @@
+"""The state of the augmented Lagrangian method, with the rows that still matter gathered into short arrays."""
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.standard_form import Candidate
+from formulations.compiling import compiled
+from svm_qp.solvers.native.linear.line_search import step_length
+from svm_qp.solvers.native.linear.rows import Rows
+
+
+class Iterate:
+    """v = (w, b), and alpha_i = clip(z_i, 0, u_i) with z_i = (centre_i + sigma r_i) / (1 + sigma d_i).
+
+    Only the working rows W are kept up to date. The others rest at a bound, more than `band` from their corner
+    when last screened. How far the working rows have drifted since then is our guess for the resting ones.
+    """
+
+    def __init__(self, rows: Rows, v: Array, alpha: Array, sigma: float, unit: float) -> None:
+        form = self.form = rows.form
+        self.rows, self.v, self.sigma, self.steps = rows, v, sigma, 0
+        self.everyone, self.all_alpha, self.all_centre = np.arange(len(form)), alpha, alpha.copy()
+        self.all_p, self.all_u = np.array(form.p), np.array(form.u)
+        self.total = rows.add(self.everyone, alpha, np.zeros(rows.size))  # sum_i alpha_i (a_i, c_i)
+        self.W, self.alpha, self.centre = self.everyone[:0], alpha[:0], alpha[:0]
+        self.restless, self.largest_p, self.travel = np.zeros(len(form), dtype=bool), form.reach or 1e-6 * unit, 0.0
+
+    def gradient(self) -> Array:
+        """w - sum_i alpha_i a_i, and q - sum_i alpha_i c_i."""
+        gradient = self.v - self.total
+        gradient[self.rows.d :] = self.form.q - self.total[self.rows.d :]
+        return gradient
+
+    def flat(self, F: Array) -> Array:
+        """Which intercepts none of these working rows involves, so that Newton's matrix has no curvature there."""
+        c = self.form.c
+        return np.zeros(c.shape[1], dtype=bool) if len(F) and c[self.W[F[0]]].all() else ~c[self.W[F]].any(axis=0)
+
+    def level(self) -> None:
+        """Minimise along each flat intercept alone, over all the rows, until one is free or the equality holds."""
+        for k in np.flatnonzero(self.flat(self.F)):
+            self._store()
+            imbalance, place = self.form.imbalance(self.all_alpha), self.rows.d + k
+            unmet = imbalance.value[k] if abs(imbalance.value[k]) > imbalance.error[k] else 0.0
+            self.total[place] = self.form.q[k] - unmet
+            if unmet:
+                self.screen(np.inf)
+                self.advance(-self.gradient() * (np.arange(len(self.v)) == place) / self.sigma, self.gradient())
+
+    def reach(self) -> float:
+        """The size of the numbers in a residual, against which it counts as small."""
+        return float(self.largest_p + np.abs(self.v[self.rows.d :]).max(initial=0.0)) or 1.0
+
+    def gap(self) -> float:
+        """A guess at the relative duality gap, from the working rows."""
+        w, r = self.v[: self.rows.d], self.r - self.form.d[self.W] * self.alpha
+        room = np.where(np.isinf(self.u), self.alpha, self.u - self.alpha)
+        self._store()
+        objective = abs(self.all_p @ self.all_alpha - w @ w / 2)
+        return float(np.maximum(room * r, -self.alpha * r).sum() / (objective or 1.0))
+
+    def wasted(self) -> int:
+        """How many rows that are not free have been looked at since the last screening."""
+        return (self.steps + 2 - self.screened_at) * (len(self.W) - len(self.F))
+
+    def screen(self, band: float, respond: bool = True) -> float:
+        """Look at every row, and work on those that a change of `band` in their residual would affect.
+
+        Returns the worst violation among the rows that were resting.
+        """
+        self._store()
+        r = self.all_p - self.rows.times(self.everyone, self.v)
+        W, missed = _unsettled(r, self.all_alpha, self.all_centre, self.all_u, self.W, self.restless, self.sigma, band)
+        self._work_on(W, r[W])
+        self.band, self.screened_at = band if len(W) < len(r) else np.inf, self.steps
+        self.v_screened, self.drift = self.v.copy(), 0.0
+        if respond:
+            self.respond()
+        return float(missed)
+
+    def widen(self) -> None:
+        """Screen again with a wider band, and step back if the rows that were resting object to where we are."""
+        back = self.v_screened - self.v
+        self.screen(1.5 * self.band)
+        self.advance(back, self.gradient())
+
+    def recentre(self) -> float:
+        """Make alpha the centre. Returns how far that moves it, over sigma, which is the worst violation."""
+        violation = np.abs(self.alpha - self.centre).max(initial=0.0) / self.sigma
+        self.centre = self.alpha.copy()
+        return float(violation)
+
+    def pin(self) -> None:
+        """Put multipliers that are all but at a bound on it, and work on the free rows alone."""
+        near = 1e-8 * np.minimum(self.u, self.alpha.max(initial=0.0))
+        snapped = np.where(self.alpha <= near, 0.0, np.where(self.alpha >= self.u - near, self.u, self.alpha))
+        self.rows.add(self.W, snapped - self.alpha, self.total)
+        self.alpha = self.centre = snapped
+        self._store()
+        free = (snapped > 0) & (snapped < self.u)
+        self._work_on(self.W[free], self.r[free])
+        self.band = np.inf
+
+    def refresh(self) -> None:
+        """Clear the rounding that many small updates have left in the residuals and the equalities."""
+        self._store()
+        self.r = self.all_p[self.W] - self.rows.times(self.W, self.v)
+        self.total[self.rows.d :] = self.form.q - self.form.imbalance(self.all_alpha).value
+        self.respond()
+
+    def respond(self) -> None:
+        """Bring z and alpha in line with the centre and sigma."""
+        damping = 1 / (1 + self.sigma * self.form.d[self.W]) if len(self.form.curved) else np.ones(len(self.W))
+        self.rate, self.z = self.sigma * damping, (self.centre + self.sigma * self.r) * damping
+        self._move(np.zeros(len(self.W)), 0.0)
+
+    def advance(self, direction: Array, gradient: Array) -> bool:
+        """Move to the minimum along a direction. Returns whether anything makes that more than a Newton step."""
+        slope, dw = float(gradient @ direction), direction[: self.rows.d]
+        self.steps += 1
+        if not slope < 0:
+            return False
+        change = self.rows.times(self.W, direction)
+        t = step_length(self.z, self.u, self.rate, change, slope, float(dw @ dw))
+        speed = float(np.sqrt(change @ change / max(len(change), 1)))
+        if held := t * speed > self.band:  # resting rows would have held back so long a step
+            t = self.band / speed
+        crossed = self._move(change, t)
+        self.v += t * direction
+        self.travel += t * speed
+        return bool(crossed or held)
+
+    def candidate(self) -> Candidate:
+        """The present point, in the terms of the form."""
+        self._store()
+        w = np.bincount(self.rows.used, self.v[: self.rows.d], self.form.space.dimension)
+        return Candidate(self.all_alpha.copy(), w, self.v[self.rows.d :].copy())
+
+    def _store(self) -> None:
+        self.all_alpha[self.W], self.all_centre[self.W] = self.alpha, self.centre
+
+    def _work_on(self, W: Array, r: Array) -> None:
+        self.W, self.r, self.r_screened = W, r, r.copy()
+        self.alpha, self.centre, self.u = self.all_alpha[W], self.all_centre[W], self.all_u[W]
+
+    def _move(self, change: Array, t: float) -> int:
+        self.F, moved, gained, crossed, self.drift = _move(
+            self.r, self.z, self.alpha, self.u, self.rate, self.r_screened, self.W, change, t
+        )
+        self.rows.add(moved, gained, self.total)
+        return int(crossed)
+
+
+@compiled
+def _unsettled(r: Array, alpha: Array, centre: Array, u: Array, old: Array, restless: Array, sigma: float, band: float) -> tuple[Array, float]:
+    """The new working rows, and the worst miss. A row that was once wrongly left to rest is kept for good."""
+    W, count, missed, working = np.empty(len(r), np.int64), 0, 0.0, np.zeros(len(r), np.bool_)
+    working[old] = True
+    for i in range(len(r)):
+        low = (alpha[i] == 0) & (centre[i] + sigma * (r[i] + band) < 0)
+        high = (alpha[i] == u[i]) & (centre[i] + sigma * (r[i] - band) > u[i])
+        if (low | high) and not restless[i]:
+            centre[i] = alpha[i]
+            continue
+        violation = r[i] if alpha[i] == 0 else -r[i]
+        if len(old) and not working[i] and violation > 0:
+            restless[i], missed = True, max(missed, violation)
+        W[count] = i
+        count += 1
+    return W[:count], missed
+
+
+@compiled
+def _move(
+    r: Array, z: Array, alpha: Array, u: Array, rate: Array, r_screened: Array, W: Array, change: Array, t: float
+) -> tuple[Array, Array, Array, int, float]:
+    """Step in place. Returns the free rows, the rows whose alpha moved and by what, the crossings and the drift."""
+    n = len(z)
+    gained, crossed, drift = np.empty(n), 0, 0.0
+    for i in range(n):
+        end = z[i] - t * rate[i] * change[i]
+        crossed += ((z[i] > 0) != (end > 0)) | ((z[i] < u[i]) != (end < u[i]))
+        clipped = min(max(end, 0.0), u[i])
+        r[i] -= t * change[i]
+        z[i], alpha[i], gained[i] = end, clipped, clipped - alpha[i]
+        drift += (r[i] - r_screened[i]) ** 2
+    F, moved, free, count = np.empty(n, np.int64), np.empty(n, np.int64), 0, 0
+    for i in range(n):
+        F[free], moved[count], gained[count] = i, W[i], gained[i]
+        free += (alpha[i] > 0) & (alpha[i] < u[i])
+        count += gained[i] != 0
+    return F[:free], moved[:count], gained[:count], crossed, np.sqrt(drift / max(n, 1))

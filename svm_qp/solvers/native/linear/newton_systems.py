@@ -1,0 +1,184 @@
+"""Three ways to solve Newton's equations  (E + sum_(i in F) rate_i m_i m_i') dv = -gradient.
+
+Here m_i = (a_i, c_i), and E is the identity on w and nearly 0 on b. F changes little from step to step.
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from formulations.arrays import EPS, Array
+from formulations.compiling import compiled
+from svm_qp.solvers.native.linear.rows import Rows
+
+_MAX_COLUMNS, _MAX_ROWS = 2500, 3000
+
+
+class NewtonSystem:
+    """Picks the cheapest way for each F, and keeps what can be used again."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.columns, self.by_rows = rows, _ByColumns(rows), _ByRows(rows)
+        self.entries = rows.X.nnz / rows.X.shape[0] if rows.sparse else rows.d
+
+    def iterative(self, free: int) -> bool:
+        """Whether a few hundred products with the free rows cost less than a factorisation."""
+        order = min(free, self.rows.d)
+        too_large = self.rows.d > _MAX_COLUMNS and free > _MAX_ROWS
+        return too_large or order**3 > 30_000 * free * self.entries
+
+    def solve(self, F: Array, rate: Array, sigma: float, flat: Array, gradient: Array, accuracy: float) -> Array:
+        """The direction dv. `accuracy` is the relative residual at which an iterative method may stop.
+
+        The `flat` intercepts, which no row of F involves, stay where they are.
+        """
+        rows = self.rows
+        diagonal = np.ones(rows.size)
+        diagonal[rows.d :] = sigma * flat
+        gradient = np.where(np.append(np.zeros(rows.d, dtype=bool), flat), 0.0, gradient) if flat.any() else gradient
+        if len(F) == 0:
+            return -gradient / diagonal
+        if self.iterative(len(F)):
+            return _conjugate_gradients(rows, F, rate, diagonal, gradient, accuracy)
+        if rows.d > _MAX_COLUMNS or (rows.d > 150 and len(F) < 0.4 * rows.d):
+            return self.by_rows.solve(F, rate, diagonal, gradient)
+        return self.columns.solve(F, rate / sigma, diagonal / sigma, gradient / sigma)
+
+
+def _cholesky(H: Array, diagonal: Array) -> Array:
+    """Of the symmetric matrix in H's lower triangle, with `diagonal` added, and more if rounding requires it."""
+    for boost in (0.0, 1e2, 1e5, 1e8, 1e12, 1e16):
+        work = H.copy()
+        work.flat[:: len(H) + 1] += diagonal + boost * EPS * np.abs(H.diagonal())
+        factor, failed = lapack.dpotrf(work.T, overwrite_a=True, clean=False)
+        if not failed:
+            break
+    return np.asarray(factor)
+
+
+class _ByColumns:
+    """Cholesky on the matrix itself, which is updated for the rows that enter and leave F.
+
+    While few rows have changed since the last factorisation L L', they are handled by Woodbury's identity:
+    with Z = L^-1 M' for the changed rows M and their weights D, the matrix is L (I + Z D Z') L'.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.held = rows, np.zeros(len(rows.form))
+        self.F, self.wear, self.diagonal = np.zeros(0, dtype=int), np.inf, np.zeros(rows.size)
+        self.slot, self.changed = np.full(len(rows.form), -1), np.zeros(0, dtype=int)
+        self.live = rows.live_columns()
+
+    def solve(self, F: Array, weights: Array, diagonal: Array, gradient: Array) -> Array:
+        rows, (changed, change) = self.rows, differences(self.F, F, weights, self.held)
+        new = changed[self.slot[changed] < 0]
+        room = 0 if rows.size < 100 else rows.size // 5
+        if len(self.changed) + len(new) > room or not np.array_equal(diagonal, self.diagonal):
+            self._factorise(F, weights, diagonal, changed, change)
+            changed = new = changed[:0]
+        if len(new):
+            start, self.changed = len(self.changed), np.concatenate([self.changed, new])
+            stop = len(self.changed)
+            self.Z[start:stop] = lapack.dtrtrs(self.factor, rows.block(new, self.live, np.ones(len(new))).T, trans=1)[0].T
+            self.slot[new], self.ZZ[start:stop, :stop] = np.arange(start, stop), self.Z[start:stop] @ self.Z[:stop].T
+            self.ZZ[:stop, start:stop] = self.ZZ[start:stop, :stop].T
+        half = blas.dtrsv(self.factor, gradient[self.live], trans=1)
+        if len(changed):
+            slots, Z = self.slot[changed], self.Z[: len(self.changed)]
+            small = self.ZZ[slots][:, slots] + np.diag(1 / change)
+            half -= np.bincount(slots, lapack.dgesv(small, (Z @ half)[slots])[2], len(Z)) @ Z
+        direction = -gradient / np.where(diagonal > 0, diagonal, 1.0)
+        direction[self.live] = -blas.dtrsv(self.factor, half)
+        return direction
+
+    def _factorise(self, F: Array, weights: Array, diagonal: Array, changed: Array, change: Array) -> None:
+        rows = self.rows
+        self.wear += len(changed)
+        if len(changed) > len(F) or self.wear > 10 * len(F):  # subtracting much leaves its rounding behind
+            self.H, self.wear = np.zeros((len(diagonal[self.live]),) * 2), 0.0
+            changed, change = F, weights
+        rows.add_squares(changed, change, self.H, self.live)
+        self.held[self.F], self.slot[self.changed] = 0.0, -1
+        self.held[F], self.F, self.diagonal, self.changed = weights, F, diagonal, changed[:0]
+        self.factor = _cholesky(self.H, diagonal[self.live])
+        self.Z, self.ZZ = np.empty((rows.size // 5, len(self.H))), np.empty((rows.size // 5,) * 2)
+
+
+@compiled
+def differences(old: Array, new: Array, weights: Array, held: Array) -> tuple[Array, Array]:
+    """The rows whose weight differs between two sorted sets, and by how much. `held` has the old weights."""
+    rows, change = np.empty(len(old) + len(new), np.int64), np.empty(len(old) + len(new))
+    i = j = count = 0
+    while i < len(old) or j < len(new):
+        if j == len(new) or (i < len(old) and old[i] < new[j]):
+            rows[count], change[count] = old[i], -held[old[i]]
+            i += 1
+        else:
+            rows[count], change[count] = new[j], weights[j] - held[new[j]]
+            i += i < len(old) and old[i] == new[j]
+            j += 1
+        count += change[count] != 0
+    return rows[:count], change[:count]
+
+
+class _ByRows:
+    """Cholesky on the Gram matrix of F, whose entries are kept for as long as their rows stay near."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.slot = rows, np.full(len(rows.form), -1)
+        self.known, self.K = np.zeros(0, dtype=int), np.zeros((0, 0))
+
+    def _gram(self, F: Array) -> Array:
+        new = F[self.slot[F] < 0]
+        if len(self.known) + len(new) > len(self.K):
+            kept = F[self.slot[F] >= 0]
+            K = np.empty((2 * len(F) + 16,) * 2)
+            K[: len(kept), : len(kept)] = self.K[self.slot[kept]][:, self.slot[kept]]
+            self.slot[self.known] = -1
+            self.K, self.known, self.slot[kept] = K, kept, np.arange(len(kept))
+        if len(new):
+            start, self.known = len(self.known), np.concatenate([self.known, new])
+            stop, block = len(self.known), self.rows.gram(new, self.known)
+            self.K[start:stop, :stop], self.K[:stop, start:stop], self.slot[new] = block, block.T, np.arange(start, stop)
+        return np.asarray(self.K[self.slot[F]].take(self.slot[F], axis=1))
+
+    def solve(self, F: Array, rate: Array, diagonal: Array, gradient: Array) -> Array:
+        rows, d = self.rows, self.rows.d
+        factor, c = _cholesky(self._gram(F), 1 / rate), rows.form.c[F]
+        direction = np.concatenate([-gradient[:d], np.zeros(rows.size - d)])
+        solved = lapack.dpotrs(factor, np.column_stack([-rows.times(F, direction), c]))[0]
+        db = np.linalg.solve(c.T @ solved[:, 1:] + np.diag(diagonal[d:]), c.T @ solved[:, 0] - gradient[d:])
+        rows.add(F, solved[:, 0] - solved[:, 1:] @ db, direction)
+        direction[d:] = db
+        return direction
+
+
+def _conjugate_gradients(rows: Rows, F: Array, rate: Array, diagonal: Array, gradient: Array, accuracy: float) -> Array:
+    """On the row system (K_FF + 1 / rate) dalpha + c db = A_F g, with dalpha kept to c' dalpha = h by projection."""
+    d, form = rows.d, rows.form
+    c, scale = form.c[F], 1 / (form.space.diagonal()[form.points(F)] + 1 / rate)
+    fit = (c * scale[:, None] / np.maximum(scale @ c**2, 1e-300)).T
+
+    def product(x: Array, start: Array) -> tuple[Array, Array]:
+        v = rows.add(F, x, start)
+        v[d:] = 0.0
+        return v, rows.times(F, v) + x / rate
+
+    dalpha = gradient[d:] @ fit
+    direction, residual = product(dalpha, -gradient)
+    residual, db = -residual, np.zeros(rows.size - d)
+    search, energy, goal = np.zeros(len(F)), 1.0, None
+    for _ in range(min(2 * len(F) + 10, 500)):
+        level = fit @ residual
+        residual -= c @ level
+        db += level
+        before, energy = energy, residual @ (scale * residual)
+        goal = accuracy**2 * energy if goal is None else goal
+        if energy <= goal:
+            break
+        search = scale * residual + (energy / before) * search
+        v, image = product(search, np.zeros(rows.size))
+        length = energy / (search @ image)
+        direction += length * v
+        residual -= length * image
+    direction[d:] = np.where(diagonal[d:] > 0, -gradient[d:] / np.where(diagonal[d:] > 0, diagonal[d:], 1.0), db)
+    return direction
