@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from formulations import parallel
-from formulations.arrays import Array, Matrix, dense, read_only, spans
+from formulations.arrays import Array, Matrix, dense, spans
 from formulations.compiling import compiled, compiled_as_written
+from formulations.compressing import compressed, entries_per_row
 from formulations.distances import FAR, centre_of, roughness_of, worth_densifying
 from formulations.gram import Gram
 from formulations.kernels import RBF
@@ -29,7 +29,7 @@ class GaussianGram(Gram):
         super().__init__(kernel, A, B)
         self.gamma, self.width = kernel.gamma, A.shape[1]
         sample = B[:: max(1, B.shape[0] // 64)]
-        centre = np.zeros(self.width)
+        centre = None
         if worth_densifying(A) and worth_densifying(B):
             sample = dense(sample)
             if np.count_nonzero(sample) > 0.7 * sample.size or self.gamma * (sample**2).sum() > 8 * len(sample):
@@ -42,20 +42,16 @@ class GaussianGram(Gram):
     @staticmethod
     def suits(B: Matrix) -> bool:
         """Whether this beats a matrix product, which is better for long rows with few zeros."""
-        sample = B[:: max(1, B.shape[0] // 64)]
-        entries = (sample.nnz if sp.issparse(B) else np.count_nonzero(sample)) / sample.shape[0]
-        return bool(B.shape[1] <= _MAX_WIDTH and entries <= max(160, B.shape[1] / 3))
+        return bool(B.shape[1] <= _MAX_WIDTH and entries_per_row(B) <= max(160, B.shape[1] / 3))
 
     @cached_property
     def roughness(self) -> Array:
         return roughness_of(self.targets[3], self.cost - 20)
 
-    def block(self, sources: Array, targets: Array, out: Array | None = None) -> Array:
-        K = np.empty((len(sources), len(targets))) if out is None else out
+    def fill(self, sources: Array, targets: Array, K: Array) -> None:
         far = self._run(_values, sources, targets, K)
         if len(far):
             K[:, far] = self._blocks.at(targets[far], sources).T
-        return K
 
     def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
         sums = np.empty((2, len(targets)))
@@ -68,36 +64,17 @@ class GaussianGram(Gram):
     def _run(self, loop: Callable[..., None], sources: Array, targets: Array, *rest: Array) -> Array:
         """Share the targets out in pieces of some milliseconds. Returns the places of those that are far."""
         work = len(sources) * len(targets) * self.cost
-        pieces = 1 if work < 3e6 else 2 * int(1 + work / 4e8)
+        pieces = 1 if work < 2e6 else 4 if work < 2e7 else 8 * int(1 + work / 1e9)
         shared = (self.sources, np.array(sources), self.targets, np.array(targets), 2 * self.gamma, self.width)
         size = WIDTH * (1 + len(targets) // (WIDTH * pieces))
         parallel.each(lambda part: loop(*shared, part.start, part.stop, *rest), spans(len(targets), size))
         return np.flatnonzero(self.far[targets])
 
 
-def _entries(X: Matrix, centre: Array, gamma: float) -> tuple[Array, Array, Array, Array]:
+def _entries(X: Matrix, centre: Array | None, gamma: float) -> tuple[Array, Array, Array, Array]:
     """X - centre in compressed rows, and gamma |x - centre|^2."""
-    if sp.issparse(X) and not centre.any():
-        data, indices, starts = np.array(X.data), X.indices.astype(np.uint32), X.indptr.astype(np.uint64)
-    else:
-        data, indices, starts = _compressed(read_only(np.ascontiguousarray(dense(X))), centre)
+    data, indices, starts = compressed(X, centre)
     return data, indices, starts, gamma * _squared_lengths(data, starts)
-
-
-@compiled
-def _compressed(X: Array, centre: Array) -> tuple[Array, Array, Array]:
-    count = 0
-    for i in range(len(X)):
-        for f in range(len(centre)):
-            count += X[i, f] != centre[f]
-    data, indices, starts = np.empty(count + 1), np.empty(count + 1, np.uint32), np.zeros(len(X) + 1, np.uint64)
-    e = np.uint64(0)
-    for i in range(len(X)):
-        for f in range(len(centre)):
-            data[e], indices[e] = X[i, f] - centre[f], f
-            e += np.uint64(X[i, f] != centre[f])
-        starts[i + 1] = e
-    return data[:count], indices[:count], starts
 
 
 @compiled

@@ -32,16 +32,21 @@ class Gram:
         """The relative rounding error of each target's values, in units of eps."""
         return np.broadcast_to(self._blocks.roughness, self.A.shape[0])
 
-    def block(self, sources: Array, targets: Array, out: Array | None = None) -> Array:
-        """A row of values for each source, where A and B are the same points."""
-        K, at = np.empty((len(sources), len(targets))) if out is None else out, self._blocks.at
+    def block(self, sources: Array, targets: Array) -> Array:
+        """A fresh matrix with a row of values for each source."""
+        K = np.empty((len(sources), len(targets)))
+        self.fill(sources, targets, K)
+        return K
+
+    def fill(self, sources: Array, targets: Array, K: Array) -> None:
+        """`block`, written into K."""
+        at = self._blocks.at
 
         def work(part: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
                 K[:, part] = finite(at(targets[part], sources)).T
 
         parallel.each(work, spans(len(targets) if len(sources) else 0, max(256, 2**17 // max(len(sources), 1))))
-        return K
 
     def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
         """Two numbers for each target i: sum_j beta_j K_ij, and sum_j weights_j |K_ij|."""

@@ -36,18 +36,17 @@ class KeptGram(Gram):
             new = np.arange(n) if n <= SMALL else np.unique(sources)
             new = new[self.slot[new] < 0][: len(self.rows) - self.filled]
             start, stop = self.filled, self.filled + len(new)
-            self.inner.block(new, np.arange(n), self.rows[start:stop])
+            self.inner.fill(new, np.arange(n), self.rows[start:stop])
             self.slot[new], self.filled = np.arange(start, stop), stop
         return np.asarray(self.slot[sources])
 
-    def block(self, sources: Array, targets: Array, out: Array | None = None) -> Array:
+    def block(self, sources: Array, targets: Array) -> Array:
         slots = self.slots(sources)
         if len(self.slot) <= SMALL:
-            return np.take(self.rows[slots], targets, axis=1, out=out)
-        from formulations.row_sums import gather
+            return np.take(self.rows[slots], targets, axis=1)
+        from formulations.row_sums import gathered
 
-        K = np.empty((len(sources), len(targets))) if out is None else out
-        gather(self.rows, slots, np.array(targets), K)
+        K = gathered(self.rows, slots, np.array(targets))
         if slots.min(initial=0) < 0:
             K[slots < 0] = self.inner.block(sources[slots < 0], targets)
         return K

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ _lock = threading.Lock()
 _holders = 0
 _limiter: Any = None
 _cores = 1
+_thread = threading.local()
 
 
 @cache
@@ -54,10 +56,31 @@ def _pool(process: int, cores: int) -> ThreadPoolExecutor:
 
 
 def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """[work(item) for item in items], on several threads. The result does not depend on how many."""
-    if len(items) < 2 or threading.current_thread().name.startswith("svm-qp"):
+    """[work(item) for item in items], on several threads. The result does not depend on how many.
+
+    The caller works too, so a helper that is slow to wake costs nothing, and Ctrl-C arrives between two items.
+    """
+    if len(items) < 2 or getattr(_thread, "busy", False):
         return [work(item) for item in items]
+    waiting, results = deque(enumerate(items)), {}
+
+    def share() -> None:
+        _thread.busy = True
+        try:
+            while True:
+                try:
+                    k, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[k] = work(item)
+        finally:
+            _thread.busy = False
+            waiting.clear()
+
     with one_blas_thread() as cores:
-        if cores == 1:
-            return [work(item) for item in items]
-        return list(_pool(os.getpid(), cores).map(work, items))
+        helpers = [_pool(os.getpid(), cores).submit(share) for _ in range(min(cores, len(items)) - 1)]
+        share()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[k] for k in range(len(items))]

@@ -7,13 +7,15 @@ from formulations.compiling import compiled_as_written
 
 
 @compiled_as_written
-def gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
-    """out = matrix[rows][:, columns], but for rows that are -1."""
+def gathered(matrix: Array, rows: Array, columns: Array) -> Array:
+    """matrix[rows][:, columns], in which rows that are -1 are left unset."""
+    out = np.empty((len(rows), len(columns)))
     for k in range(len(rows)):
         if rows[k] >= 0:
             row, line = matrix[rows[k]], out[k]
             for i in range(len(columns)):
                 line[i] = row[np.uint64(columns[i])]
+    return out
 
 
 @compiled_as_written

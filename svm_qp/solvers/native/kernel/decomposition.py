@@ -15,7 +15,7 @@ class Decomposition:
 
     def __init__(self, dual: Dual, budget: Budget) -> None:
         self.dual, self.budget, self.W = dual, budget, dual.everyone[:0]
-        self.unit = float(np.mean(dual.space.diagonal()[dual.point] * dual.e**2 + dual.curvature)) or 1.0
+        self.unit = float(dual.diagonal.mean()) or 1.0
         self.work = 0.0
         """Multiplications so far, roughly."""
         self.history: list[tuple[float, float]] = []
@@ -52,7 +52,7 @@ class Decomposition:
         size = int(np.clip(np.count_nonzero(dual.x) * T['fq'] + len(dual.x) // 50, T['q0'], T['q']))
         state = (dual.x, dual.g, dual.low, dual.high, dual.group, dual.b)
         W = self.W = _working_set(*state, dual.active, self.W, size, T['keep'])
-        Q = single(dual.matrix(W), self.unit)
+        Q = single(dual.matrix(W, W), self.unit)
         # The last variable has no effect and no bounds. Paired with it, a row without an equality moves alone.
         g = np.append((dual.g[W] - dual.b[dual.group[W]]) / violation, 0.0).astype(np.float32)
         x, low, high = np.append(dual.x[W], 0.0), np.append(dual.low[W], -np.inf), np.append(dual.high[W], np.inf)

@@ -29,6 +29,8 @@ class Dual:
         s = self.scale[rows]
         self.point, self.group, self.e = form.points(rows), group[rows], form.sign[rows] / s
         self.linear, self.curvature = form.p[rows] / s, form.d[rows] / s**2
+        self.index, self.signed = self.space.index[self.point], bool(np.any(self.e != 1))
+        self.diagonal = self.space.diagonal()[self.point] * self.e**2 + self.curvature
         self.low, self.high = np.minimum(self.u * s, 0.0), np.maximum(self.u * s, 0.0)
         self.x = np.zeros(len(rows)) if start is None else s * np.minimum(np.bincount(self.merged, start), self.u)
         self.rows, self.everyone = rows, np.arange(len(rows))
@@ -37,23 +39,25 @@ class Dual:
         self.active = self.everyone[:0]
         self.balance()
         self.active, used = self.everyone, np.flatnonzero(self.x)
-        if len(used):
-            self.g -= self.times(used, self.x[used], self.everyone)
+        self.g -= self.times(used, self.x[used], self.everyone)
 
-    def matrix(self, rows: Array, columns: Array | None = None) -> Array:
-        """A block of Q. Its rows are either its columns, or none of them."""
-        others, index = rows if columns is None else columns, self.space.index
-        Q = self.space.values.block(index[self.point[rows]], index[self.point[others]])
-        if np.any(self.e[rows] != 1) or np.any(self.e[others] != 1):
-            Q *= np.outer(self.e[rows], self.e[others])
-        if len(self.form.curved):
-            Q += (rows[:, None] == others) * self.curvature[others]
+    def matrix(self, rows: Array, columns: Array, ridge: float = 0.0) -> Array:
+        """A block of Q + ridge I."""
+        Q = self.space.values.block(self.index[rows], self.index[columns])
+        if self.signed:
+            Q *= self.e[rows, None]
+            Q *= self.e[columns]
+        if ridge or len(self.form.curved):
+            common, i, j = np.intersect1d(rows, columns, assume_unique=True, return_indices=True)
+            Q[i, j] += self.curvature[common] + ridge
         return Q
 
     def times(self, rows: Array, step: Array, at: Array) -> Array:
         """Q[at, rows] step"""
-        index, beta = self.space.index, self.e[rows] * step
-        product = self.e[at] * self.space.values.sums(index[self.point[rows]], index[self.point[at]], beta, beta)[0]
+        if len(rows) == 0:
+            return np.zeros(len(at))
+        beta = self.e[rows] * step
+        product = self.e[at] * self.space.values.sums(self.index[rows], self.index[at], beta, beta)[0]
         if len(self.form.curved):
             product += self.curvature[at] * np.bincount(rows, step, len(self.x))[at]
         return np.asarray(product)

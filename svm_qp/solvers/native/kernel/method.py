@@ -6,7 +6,6 @@ pass is the space's own, so the certificate does not pay for it again.
 """
 
 import numpy as np
-from scipy.linalg import LinAlgError
 
 from formulations.kernel_space import KernelSpace
 from formulations.standard_form import Candidate, StandardForm
@@ -36,7 +35,7 @@ def solve_kernel(form: StandardForm, start: Candidate | None, budget: Budget) ->
 
 def _iterate(dual: Dual, budget: Budget, largest: int) -> Candidate:
     """`largest` is the order of the largest matrix that may be factorised."""
-    decomposition, pivoting = Decomposition(dual, budget), None
+    decomposition, pivoting = Decomposition(dual, budget), Pivoting(dual, budget)
     goal, rounding = T['eps'], np.zeros(len(dual.x))
     best, setbacks = np.inf, 0
     while setbacks < 8:
@@ -51,13 +50,7 @@ def _iterate(dual: Dual, budget: Budget, largest: int) -> Candidate:
                 goal /= 100
                 continue
         elif dual.violation() > floor:
-            try:
-                if pivoting is None or not pivoting.suits(free):
-                    pivoting = None  # frees the old factor before the new one is made
-                    pivoting = Pivoting(dual, budget)
-                settled = pivoting.settle(np.maximum(rounding, floor))
-            except LinAlgError:
-                settled = False
+            settled = pivoting.settle(np.maximum(rounding, floor))
             if not settled and reached and goal > 1e-9:
                 goal /= 8
                 continue

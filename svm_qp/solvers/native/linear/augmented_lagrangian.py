@@ -13,9 +13,9 @@ from svm_qp.solvers.base import Status
 from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.linear.coordinate_descent import coordinate_start
 from svm_qp.solvers.native.linear.iterate import Iterate
-from svm_qp.solvers.native.linear.newton_systems import NewtonSystem
+from svm_qp.solvers.native.linear.newton_systems import NewtonSystem, T
 from svm_qp.solvers.native.linear.rows import Rows
-T=dict(cap=10.,grow=3.,eta=.1,band=2.,vb=1.,dr=3.,v=0,acc=.1,cd=15,fast=3,fg=10,slow=10,sg=2,mile=30,ws=100,early=6.)
+T.update(wide=1000,ss=16,co=.1,cw=.15,cb=.5,cn=8,cm=30,mid=0,s0=.9,cap=10.,grow=3.,eta=.1,band=1.5,vb=1.,dr=3.,v=0,acc=.1,cd=8,fast=3,fg=10,slow=10,sg=2,mile=30,ws=100,early=6.)
 
 
 def solve_linear(form: StandardForm, start: Candidate | None, budget: Budget) -> tuple[Candidate, Status]:
@@ -38,17 +38,34 @@ class _Method:
         p = form.p[form.sample >= 0][:: 1 + len(form) // 200]
         # The size of a residual: that of the targets, or without any, of the scores that the equalities force.
         self.unit = float(np.ptp(p) / 2 or form.reach or length * np.abs(form.q).sum() ** 0.5 * min(bound, 1) ** 0.5 or 1.0)
-        sigma = min(bound / self.unit, T['cap'] / length)
+        sigma = min(T['s0'] * bound / self.unit, T['cap'] / length)
         if start is not None and start.w is not None:
             v, alpha = np.concatenate([start.w[rows.used], start.b]), start.alpha.copy()
             sigma = max(sigma, min(bound, alpha.max()) / self.unit) * 10
-        elif rows.sparse and self.system.iterative(len(form) // 4):
+        elif T['cn'] and len(form) > T['cn']*max(T['cm'] * rows.size, 500) and len(form.hard) == len(form.side):
+            n=len(form)
+            keep=np.random.default_rng(0).random(n) < 1/T['cn']
+            keep[form.side]=True
+            at=np.flatnonzero(keep); k=n/len(at)
+            from formulations.feature_space import FeatureSpace
+            sub=StandardForm(FeatureSpace(form.space.X[form.points(at)]),None,form.sign[at],form.p[at],form.u[at]*k,form.d[at]/k,form.c[at],form.q,form.sample[at],form.samples)
+            m=_Method(sub,None,budget); m.approach(T['co']); c=m.at.candidate()
+            v=np.concatenate([c.w[rows.used], c.b])
+            alpha=form.hinge_weight/2
+            alpha[form.side]=c.alpha[sub.side]
+            sigma=bound/2/T['cw']/self.unit; band=T['cb']*self.unit
+            self.at = Iterate(rows, v, alpha, sigma, self.unit, True)
+            self.at.screen(band)
+            return
+        elif rows.sparse and rows.d > T['wide']:
             band = max(coordinate_start(rows, v, alpha, T['cd'], budget.settings), 1e-6 * self.unit)
             sigma *= self.unit / band
+        if T['mid'] and band == np.inf and start is None and np.isfinite(bound):
+            alpha=form.hinge_weight/2; sigma=bound/self.unit*T['mid']
         self.at = Iterate(rows, v, alpha, sigma, self.unit)
         self.at.screen(band)
 
-    def approach(self) -> None:
+    def approach(self, goal=1e-8) -> None:
         """Move the centre and raise sigma, until the multipliers all but stop moving."""
         at, free, history = self.at, self.at.F[:0], [(np.inf, self.at.sigma)]
         violation = checked = np.inf
@@ -62,7 +79,8 @@ class _Method:
             if outer >= 5 and violation > before / 2:
                 self.budget.doubt(self.form)
             history.append((violation, at.sigma))
-            free, near = at.W[at.F], violation <= 1e-8 * at.reach()
+            free, near = at.W[at.F], violation <= goal * at.reach()
+            if near and goal > 1e-8: return
             band = max(T['band'] * max(at.travel, T['vb'] * violation), 1e-6 * at.reach())
             if near or (band < at.band / 2 and at.wasted() > len(self.form)) or violation < checked / T['mile'] and at.band < np.inf:
                 missed, checked = at.screen(band, respond=False), violation

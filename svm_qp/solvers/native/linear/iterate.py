@@ -16,11 +16,13 @@ class Iterate:
     when last screened. How far the working rows have drifted since then is our guess for the resting ones.
     """
 
-    def __init__(self, rows: Rows, v: Array, alpha: Array, sigma: float, unit: float) -> None:
+    def __init__(self, rows: Rows, v: Array, alpha: Array, sigma: float, unit: float, respond=False) -> None:
         form = self.form = rows.form
         self.rows, self.v, self.sigma, self.steps = rows, v, sigma, 0
         self.everyone, self.all_alpha, self.all_centre = np.arange(len(form)), alpha, alpha.copy()
         self.all_p, self.all_u = np.array(form.p), np.array(form.u)
+        if respond:
+            alpha = self.all_alpha = np.clip((alpha + sigma * (self.all_p - rows.times(self.everyone, v)))/(1+sigma*form.d), 0, form.u)
         self.total = rows.add(self.everyone, alpha, np.zeros(rows.size))  # sum_i alpha_i (a_i, c_i)
         self.W, self.alpha, self.centre = self.everyone[:0], alpha[:0], alpha[:0]
         self.restless, self.largest_p, self.travel = np.zeros(len(form), dtype=bool), form.reach or 1e-6 * unit, 0.0
@@ -94,12 +96,12 @@ class Iterate:
         """Put multipliers that are all but at a bound on it, and work on the free rows alone."""
         near = 1e-8 * np.minimum(self.u, self.alpha.max(initial=0.0))
         snapped = np.where(self.alpha <= near, 0.0, np.where(self.alpha >= self.u - near, self.u, self.alpha))
-        self.rows.add(self.W, snapped - self.alpha, self.total)
         self.alpha = self.centre = snapped
         self._store()
         free = (snapped > 0) & (snapped < self.u)
         self._work_on(self.W[free], self.r[free])
-        self.band = np.inf
+        self.band, used = np.inf, np.flatnonzero(self.all_alpha)
+        self.total = self.rows.add(used, self.all_alpha[used], np.zeros(self.rows.size))
 
     def refresh(self) -> None:
         """Clear the rounding that many small updates have left in the residuals and the equalities."""

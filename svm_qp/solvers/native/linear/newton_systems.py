@@ -6,11 +6,15 @@ Here m_i = (a_i, c_i), and E is the identity on w and nearly 0 on b. F changes l
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from formulations.arrays import EPS, Array
+from formulations import parallel
+from formulations.arrays import EPS, Array, spans
 from formulations.compiling import compiled
+from formulations.row_sums import gathered
+from svm_qp.solvers.native.bordering import Bordered
 from svm_qp.solvers.native.linear.rows import Rows
 
 _MAX_COLUMNS, _MAX_ROWS = 2500, 3000
+T=dict(it0=40,cg=5.)
 
 
 class NewtonSystem:
@@ -18,13 +22,14 @@ class NewtonSystem:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.columns, self.by_rows = rows, _ByColumns(rows), _ByRows(rows)
-        self.entries = rows.X.nnz / rows.X.shape[0] if rows.sparse else rows.d
+        self.iterations = T['it0']
+        """How many steps conjugate gradients have lately needed ."""
 
     def iterative(self, free: int) -> bool:
         """Whether a few hundred products with the free rows cost less than a factorisation."""
         order = min(free, self.rows.d)
         too_large = self.rows.d > _MAX_COLUMNS and free > _MAX_ROWS
-        return too_large or order**3 > 30_000 * free * self.entries
+        return too_large or order**3 / 24 + 8 * order**2 > T['cg'] * self.iterations * (4 * free * self.rows.entries + 100_000)
 
     def solve(self, F: Array, rate: Array, sigma: float, flat: Array, gradient: Array, accuracy: float) -> Array:
         """The direction dv. `accuracy` is the relative residual at which an iterative method may stop.
@@ -38,9 +43,11 @@ class NewtonSystem:
         if len(F) == 0:
             return -gradient / diagonal
         if self.iterative(len(F)):
-            return _conjugate_gradients(rows, F, rate, diagonal, gradient, accuracy)
+            direction, count = _conjugate_gradients(rows, F, rate, diagonal, gradient, accuracy)
+            self.iterations = (self.iterations + count) / 2
+            return direction
         if rows.d > _MAX_COLUMNS or (rows.d > 150 and len(F) < 0.4 * rows.d):
-            return self.by_rows.solve(F, rate, diagonal, gradient)
+            return self.by_rows.solve(F, rate, sigma, diagonal, gradient)
         return self.columns.solve(F, rate / sigma, diagonal / sigma, gradient / sigma)
 
 
@@ -66,7 +73,6 @@ class _ByColumns:
         self.rows, self.held = rows, np.zeros(len(rows.form))
         self.F, self.wear, self.diagonal = np.zeros(0, dtype=int), np.inf, np.zeros(rows.size)
         self.slot, self.changed = np.full(len(rows.form), -1), np.zeros(0, dtype=int)
-        self.live = rows.live_columns()
 
     def solve(self, F: Array, weights: Array, diagonal: Array, gradient: Array) -> Array:
         rows, (changed, change) = self.rows, differences(self.F, F, weights, self.held)
@@ -78,28 +84,26 @@ class _ByColumns:
         if len(new):
             start, self.changed = len(self.changed), np.concatenate([self.changed, new])
             stop = len(self.changed)
-            self.Z[start:stop] = lapack.dtrtrs(self.factor, rows.block(new, self.live, np.ones(len(new))).T, trans=1)[0].T
+            self.Z[start:stop] = lapack.dtrtrs(self.factor, rows.block(new, np.ones(len(new))).T, trans=1)[0].T
             self.slot[new], self.ZZ[start:stop, :stop] = np.arange(start, stop), self.Z[start:stop] @ self.Z[:stop].T
             self.ZZ[:stop, start:stop] = self.ZZ[start:stop, :stop].T
-        half = blas.dtrsv(self.factor, gradient[self.live], trans=1)
+        half = blas.dtrsv(self.factor, gradient, trans=1)
         if len(changed):
             slots, Z = self.slot[changed], self.Z[: len(self.changed)]
             small = self.ZZ[slots][:, slots] + np.diag(1 / change)
             half -= np.bincount(slots, lapack.dgesv(small, (Z @ half)[slots])[2], len(Z)) @ Z
-        direction = -gradient / np.where(diagonal > 0, diagonal, 1.0)
-        direction[self.live] = -blas.dtrsv(self.factor, half)
-        return direction
+        return np.asarray(-blas.dtrsv(self.factor, half))
 
     def _factorise(self, F: Array, weights: Array, diagonal: Array, changed: Array, change: Array) -> None:
         rows = self.rows
         self.wear += len(changed)
         if len(changed) > len(F) or self.wear > 10 * len(F):  # subtracting much leaves its rounding behind
-            self.H, self.wear = np.zeros((len(diagonal[self.live]),) * 2), 0.0
+            self.H, self.wear = np.zeros((len(diagonal),) * 2), 0.0
             changed, change = F, weights
-        rows.add_squares(changed, change, self.H, self.live)
+        rows.add_squares(changed, change, self.H)
         self.held[self.F], self.slot[self.changed] = 0.0, -1
         self.held[F], self.F, self.diagonal, self.changed = weights, F, diagonal, changed[:0]
-        self.factor = _cholesky(self.H, diagonal[self.live])
+        self.factor = _cholesky(self.H, diagonal)
         self.Z, self.ZZ = np.empty((rows.size // 5, len(self.H))), np.empty((rows.size // 5,) * 2)
 
 
@@ -121,38 +125,49 @@ def differences(old: Array, new: Array, weights: Array, held: Array) -> tuple[Ar
 
 
 class _ByRows:
-    """Cholesky on the Gram matrix of F, whose entries are kept for as long as their rows stay near."""
+    """Cholesky on K_FF + 1 / rate, bordered while sigma stays. K's entries are kept while their rows stay near."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.slot = rows, np.full(len(rows.form), -1)
-        self.known, self.K = np.zeros(0, dtype=int), np.zeros((0, 0))
+        self.rows, self.slot, self.ridge = rows, np.full(len(rows.form), -1), np.zeros(len(rows.form))
+        self.known, self.K, self.sigma = np.zeros(0, dtype=int), np.zeros((0, 0)), 0.0
+        self.system: Bordered | None = None
 
-    def _gram(self, F: Array) -> Array:
-        new = F[self.slot[F] < 0]
-        if len(self.known) + len(new) > len(self.K):
-            kept = F[self.slot[F] >= 0]
-            K = np.empty((2 * len(F) + 16,) * 2)
-            K[: len(kept), : len(kept)] = self.K[self.slot[kept]][:, self.slot[kept]]
-            self.slot[self.known] = -1
-            self.K, self.known, self.slot[kept] = K, kept, np.arange(len(kept))
-        if len(new):
-            start, self.known = len(self.known), np.concatenate([self.known, new])
-            stop, block = len(self.known), self.rows.gram(new, self.known)
-            self.K[start:stop, :stop], self.K[:stop, start:stop], self.slot[new] = block, block.T, np.arange(start, stop)
-        return np.asarray(self.K[self.slot[F]].take(self.slot[F], axis=1))
-
-    def solve(self, F: Array, rate: Array, diagonal: Array, gradient: Array) -> Array:
-        rows, d = self.rows, self.rows.d
-        factor, c = _cholesky(self._gram(F), 1 / rate), rows.form.c[F]
+    def solve(self, F: Array, rate: Array, sigma: float, diagonal: Array, gradient: Array) -> Array:
+        rows, d, c = self.rows, self.rows.d, self.rows.form.c[F]
+        self.ridge[F] = 1 / rate
+        self._learn(F)
+        if self.system is None or sigma != self.sigma or not self.system.suits(F):
+            factor = _cholesky(gathered(self.K, self.slot[F], self.slot[F]), 1 / rate)
+            self.system, self.sigma = Bordered(self._block, F, factor.T, len(self.slot)), sigma
         direction = np.concatenate([-gradient[:d], np.zeros(rows.size - d)])
-        solved = lapack.dpotrs(factor, np.column_stack([-rows.times(F, direction), c]))[0]
-        db = np.linalg.solve(c.T @ solved[:, 1:] + np.diag(diagonal[d:]), c.T @ solved[:, 0] - gradient[d:])
-        rows.add(F, solved[:, 0] - solved[:, 1:] @ db, direction)
+        solved = self.system.solve(F, np.vstack([-rows.times(F, direction), c.T]))
+        db = np.linalg.solve(solved[1:] @ c + np.diag(diagonal[d:]), solved[0] @ c - gradient[d:])
+        rows.add(F, solved[0] - db @ solved[1:], direction)
         direction[d:] = db
         return direction
 
+    def _block(self, rows: Array, columns: Array) -> Array:
+        return np.asarray(gathered(self.K, self.slot[rows], self.slot[columns]) + (rows[:, None] == columns) * self.ridge[columns])
 
-def _conjugate_gradients(rows: Rows, F: Array, rate: Array, diagonal: Array, gradient: Array, accuracy: float) -> Array:
+    def _learn(self, F: Array) -> None:
+        new = F[self.slot[F] < 0]
+        if len(self.known) + len(new) > len(self.K):
+            kept, K = F[self.slot[F] >= 0], np.empty((3 * len(F) // 2 + 64,) * 2)
+            K[: len(kept), : len(kept)] = gathered(self.K, self.slot[kept], self.slot[kept])
+            self.slot[self.known] = -1
+            self.K, self.known, self.slot[kept], self.system = K, kept, np.arange(len(kept)), None
+        first, self.known = len(self.known), np.concatenate([self.known, new])
+        self.slot[new] = np.arange(first, len(self.known))
+
+        def work(part: slice) -> None:
+            start, stop = first + part.start, first + part.stop
+            block = self.rows.gram(new[part], self.known[:stop])
+            self.K[start:stop, :stop], self.K[:start, start:stop] = block, block[:, :start].T
+
+        parallel.each(work, spans(len(new), 64)[::-1])
+
+
+def _conjugate_gradients(rows: Rows, F: Array, rate: Array, diagonal: Array, gradient: Array, accuracy: float) -> tuple[Array, int]:
     """On the row system (K_FF + 1 / rate) dalpha + c db = A_F g, with dalpha kept to c' dalpha = h by projection."""
     d, form = rows.d, rows.form
     c, scale = form.c[F], 1 / (form.space.diagonal()[form.points(F)] + 1 / rate)
@@ -166,14 +181,14 @@ def _conjugate_gradients(rows: Rows, F: Array, rate: Array, diagonal: Array, gra
     dalpha = gradient[d:] @ fit
     direction, residual = product(dalpha, -gradient)
     residual, db = -residual, np.zeros(rows.size - d)
-    search, energy, goal = np.zeros(len(F)), 1.0, None
-    for _ in range(min(2 * len(F) + 10, 500)):
+    search, energy = np.zeros(len(F)), 1.0
+    for count in range(min(2 * len(F) + 10, 500)):
         level = fit @ residual
         residual -= c @ level
         db += level
         before, energy = energy, residual @ (scale * residual)
-        goal = accuracy**2 * energy if goal is None else goal
-        if energy <= goal:
+        # The primal feels the residual magnified by the rate. Compare that with Newton's decrement.
+        if residual @ (rate * residual) <= accuracy**2 * -(gradient @ direction + gradient[d:] @ db) or not energy > 0:
             break
         search = scale * residual + (energy / before) * search
         v, image = product(search, np.zeros(rows.size))
@@ -181,4 +196,4 @@ def _conjugate_gradients(rows: Rows, F: Array, rate: Array, diagonal: Array, gra
         direction += length * v
         residual -= length * image
     direction[d:] = np.where(diagonal[d:] > 0, -gradient[d:] / np.where(diagonal[d:] > 0, diagonal[d:], 1.0), db)
-    return direction
+    return direction, count

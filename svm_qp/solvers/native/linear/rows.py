@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import blas
 
-from formulations.arrays import Array, dense, read_only, spans, used_columns
+from formulations import parallel
+from formulations.arrays import Array, read_only, spans
 from formulations.standard_form import StandardForm
 from formulations.compiling import compiled
+from formulations.compressing import compressed, entries_per_row
 
 _NO_DENSE = read_only(np.zeros((0, 0)))
 _NO_SPARSE = (read_only(np.zeros(0)), read_only(np.zeros(0, np.uint32)), read_only(np.zeros(0, np.uint64)))
@@ -26,58 +27,104 @@ class Rows:
 
     def __init__(self, form: StandardForm) -> None:
         X, self.form, self.used = form.space.X, form, np.arange(form.space.dimension)
-        self.sparse = sp.issparse(X)
-        if self.sparse and X.shape[1] > X.nnz // 8:
-            X, self.used = used_columns(X)
-        self.X = X if self.sparse else read_only(np.ascontiguousarray(X))
-        self.d, self.size = X.shape[1], X.shape[1] + len(form.q)
-        storage = _NO_SPARSE
-        if self.sparse:  # unsigned indices spare numba its test for negative ones
-            indices = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
-            storage = (read_only(np.ascontiguousarray(X.data)), read_only(indices), read_only(X.indptr.astype(np.uint64)))
+        self.sparse = sp.issparse(X) or (X.shape[1] >= 64 and entries_per_row(X) < X.shape[1] / 4)
+        data, indices, starts = compressed(X) if self.sparse else _NO_SPARSE
+        if self.sparse and X.shape[1] > 150:
+            self.used, indices = _without_empty_columns(indices, X.shape[1])
+        self.d, self.size = len(self.used), len(self.used) + len(form.q)
+        self.entries = len(data) / X.shape[0] if self.sparse else self.d
+        self.X = _NO_DENSE if self.sparse else read_only(np.ascontiguousarray(X))
+        storage = (data, read_only(indices), starts)
         point, sign, c = form.points(np.arange(len(form))), form.sign, form.c
-        self.parts: Any = (_NO_DENSE if self.sparse else self.X, *storage, *(read_only(np.ascontiguousarray(v)) for v in (point, sign, c)))
+        self.parts: Any = (self.X, *storage, *(read_only(np.ascontiguousarray(v)) for v in (point, sign, c)))
 
     def times(self, rows: Array, v: Array) -> Array:
         """a_i.w + c_i.b for these rows."""
-        return _times(*self.parts, rows, v)
+        out = np.empty(len(rows))
+        if len(rows) * (self.entries + 10) < 600_000:
+            _times(*self.parts, rows, v, out)
+        else:
+            parts = spans(len(rows), min(len(rows) // 4 + 1, 2**17))
+            parallel.each(lambda part: _times(*self.parts, rows[part], v, out[part]), parts)
+        return out
 
     def add(self, rows: Array, weights: Array, total: Array) -> Array:
         """total += sum_i weights_i (a_i, c_i)"""
         _add(*self.parts, rows, weights, total)
         return total
 
-    def block(self, rows: Array, live: Array | slice, scale: Array) -> Array:
-        """A dense copy of these rows on the live columns, each times its scale."""
-        block = _block(*self.parts, rows, scale, self.size)
-        return block if isinstance(live, slice) else block.take(live, axis=1)
+    def block(self, rows: Array, scale: Array) -> Array:
+        """A dense copy of these rows, each times its scale."""
+        return _block(*self.parts, rows, scale, self.size)
 
-    def live_columns(self) -> Array | slice:
-        """The columns that are not all 0, where leaving out the others is worth it."""
-        if self.sparse or self.size < 100 or self.X[:: max(1, len(self.X) // 50)].any(axis=0).all():
-            return slice(None)
-        return np.flatnonzero(np.append(self.X.any(axis=0), np.ones(self.size - self.d)))
-
-    def add_squares(self, rows: Array, weights: Array, H: Array, live: Array | slice) -> None:
-        """H += sum_i weights_i (a_i, c_i)(a_i, c_i)' on the live columns, in the lower triangle."""
-        if self.sparse:
+    def add_squares(self, rows: Array, weights: Array, H: Array) -> None:
+        """H += sum_i weights_i (a_i, c_i)(a_i, c_i)' in the lower triangle."""
+        if self.entries < self.d / 6:
             _add_sparse_squares(*self.parts[1:], rows, weights, H)
             return
-        for direction in (1.0, -1.0):
-            chosen = np.flatnonzero(direction * weights > 0)
-            for part in spans(len(chosen), max(512, 2**16 // self.size)):
-                block = self.block(rows[chosen[part]], live, np.sqrt(direction * weights[chosen[part]]))
-                blas.dsyrk(direction, block.T, 1.0, H.T, overwrite_c=True)
+
+        def work(part: slice) -> Array:
+            total = np.zeros_like(H) if part.start else H
+            for direction in (1.0, -1.0):
+                chosen = part.start + np.flatnonzero(direction * weights[part] > 0)
+                for piece in spans(len(chosen), max(512, 2**16 // self.size)):
+                    block = self.block(rows[chosen[piece]], np.sqrt(direction * weights[chosen[piece]]))
+                    (np.add if direction > 0 else np.subtract)(total, block.T @ block, out=total)
+            return total
+
+        halves = len(rows) > 200 and len(rows) * self.size * (self.size + 50) > 1e7
+        for total in parallel.each(work, spans(len(rows), (len(rows) + 1) // (1 + halves) + 1))[1:]:
+            H += total
 
     def gram(self, rows: Array, others: Array) -> Array:
         """a_i . a_j"""
         points, sign = self.form.points, self.form.sign
-        return np.asarray(dense(self.X[points(rows)] @ self.X[points(others)].T) * np.outer(sign[rows], sign[others]))
+        if self.sparse:
+            products = _sparse_products(*self.parts[1:4], points(rows), points(others), self.d)
+        else:
+            products = self.X[points(rows)] @ self.X[points(others)].T
+        return np.asarray(products * np.outer(sign[rows], sign[others]))
 
 
 @compiled
-def _times(X: Array, data: Array, indices: Array, indptr: Array, point: Array, sign: Array, c: Array, rows: Array, v: Array) -> Array:
-    out, d = np.empty(len(rows)), len(v) - c.shape[1]
+def _without_empty_columns(indices: Array, width: int) -> tuple[Array, Array]:
+    place = np.zeros(width, np.uint32)
+    for column in indices:
+        place[column] = 1
+    place[0] |= len(indices) == 0
+    used = np.flatnonzero(place)
+    if len(used) == width:
+        return used, indices
+    for k, column in enumerate(used):
+        place[column] = k
+    return used, place[indices]
+
+
+@compiled
+def _sparse_products(data: Array, indices: Array, indptr: Array, points: Array, others: Array, d: int) -> Array:
+    """Four of the points at a time are spread out, side by side, and the others look their entries up."""
+    out, spread = np.empty((len(points), len(others))), np.zeros((d, 4))
+    for first in range(0, len(points), 4):
+        group = points[first : first + 4]
+        for k, j in enumerate(group):
+            for e in range(indptr[j], indptr[j + 1]):
+                spread[indices[e], k] = data[e]
+        for m, j in enumerate(others):
+            s0 = s1 = s2 = s3 = 0.0
+            for e in range(indptr[j], indptr[j + 1]):
+                f, x = indices[e], data[e]
+                s0, s1, s2, s3 = s0 + x * spread[f, 0], s1 + x * spread[f, 1], s2 + x * spread[f, 2], s3 + x * spread[f, 3]
+            for k in range(len(group)):
+                out[first + k, m] = (s0, s1, s2, s3)[k]
+        for k, j in enumerate(group):
+            for e in range(indptr[j], indptr[j + 1]):
+                spread[indices[e], k] = 0.0
+    return out
+
+
+@compiled
+def _times(X: Array, data: Array, indices: Array, indptr: Array, point: Array, sign: Array, c: Array, rows: Array, v: Array, out: Array) -> None:
+    d = len(v) - c.shape[1]
     for k in range(len(rows)):
         i, total = np.uint64(rows[k]), 0.0
         j = np.uint64(point[i])
@@ -94,7 +141,6 @@ def _times(X: Array, data: Array, indices: Array, indptr: Array, point: Array, s
             for f in range(c.shape[1]):
                 total += c[i, f] * v[d + f]
         out[k] = total
-    return out
 
 
 @compiled
