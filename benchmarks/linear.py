@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,10 @@ import cvxpy as cp
 import numpy as np
 from sklearn.svm import LinearSVC
 
+import svm_qp
 from benchmarks.data import Source
 from benchmarks.report import Table
-from benchmarks.timing import Timed, apart, ours, peer
+from benchmarks.timing import Timed, apart, race
 from formulations import Dataset, SoftMargin
 from formulations.arrays import Array, Matrix, dense
 
@@ -36,17 +37,14 @@ def linear(source: Source) -> Iterator[Table]:
     for name, (form, *optima) in SUITE.items():
         X, y = source.load(name, form)
         for C, published in zip((1, 100), optima, strict=True):
-            run = ours(partial(_state, X, y, C, None))
+            peers = {"LinearSVC": partial(_liblinear, X, y, C), "ReHLine": _rehline(X, y, C, None)}
+            run, runs = race(partial(_ours, X, y, C, None), peers)
             source.confirm(run.result.objective, published)
             general = _general(X, y, C, None, "CLARABEL", LIMIT)
             if "ECOS" in cp.installed_solvers():
                 second = _general(X, y, C, None, "ECOS", general.seconds)
                 general = general if second.cut_off or second.seconds > general.seconds else second
-            runs = {
-                "Clarabel or ECOS": general,
-                "LinearSVC": peer(partial(_liblinear, X, y, C)),
-                "ReHLine": _rehline(X, y, C, None),
-            }
+            runs = {"Clarabel or ECOS": general, **runs}
             table.add(f"{name}, C = {C}", run.seconds, _with_gaps(runs, X, y, C, run.result.objective))
     yield table
 
@@ -61,8 +59,8 @@ def constrained(source: Source) -> Iterator[Table]:
         "a9a, signs": (np.eye(X.shape[1]), np.zeros(X.shape[1])),
         "a9a, fairness": (np.array([covariance, -covariance]), np.full(2, -0.001)),
     }.items():
-        run = ours(partial(_state, X, y, 1, sides))
-        runs = {"Clarabel": _general(X, y, 1, sides, "CLARABEL", LIMIT), "ReHLine": _rehline(X, y, 1, sides)}
+        run, runs = race(partial(_ours, X, y, 1, sides), {"ReHLine": _rehline(X, y, 1, sides)})
+        runs = {"Clarabel": _general(X, y, 1, sides, "CLARABEL", LIMIT), **runs}
         table.add(name, run.seconds, _with_gaps(runs, X, y, 1, run.result.objective))
     yield table
 
@@ -70,6 +68,10 @@ def constrained(source: Source) -> Iterator[Table]:
 def _state(X: Matrix, y: Array, C: float, sides: Sides) -> Any:
     f = SoftMargin(Dataset(X, y), C)
     return f if sides is None else f.subject_to(side=lambda w, b: sides[0] @ w >= sides[1])
+
+
+def _ours(X: Matrix, y: Array, C: float, sides: Sides) -> svm_qp.Solution:
+    return svm_qp.solve(_state(X, y, C, sides))
 
 
 def _with_gaps(runs: dict[str, Timed], X: Matrix, y: Array, C: float, optimum: float) -> dict[str, Any]:
@@ -85,7 +87,7 @@ def _liblinear(X: Matrix, y: Array, C: float) -> tuple[Array, float]:
     return model.coef_[0], model.intercept_[0]
 
 
-def _rehline(X: Matrix, y: Array, C: float, sides: Sides) -> Timed:
+def _rehline(X: Matrix, y: Array, C: float, sides: Sides) -> Callable[[], tuple[Array, float]]:
     """It takes dense rows and has no intercept, so it gets a column of ones. Making that array is not timed."""
     from rehline import ReHLine
 
@@ -97,7 +99,7 @@ def _rehline(X: Matrix, y: Array, C: float, sides: Sides) -> Timed:
         model.fit(rows)
         return model.coef_[:-1], model.coef_[-1]
 
-    return peer(fit)
+    return fit
 
 
 def _general(X: Matrix, y: Array, C: float, sides: Sides, solver: str, limit: float) -> Timed:

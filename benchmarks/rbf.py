@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.svm import SVC
 
+import svm_qp
 from benchmarks.data import Source
 from benchmarks.report import Table
-from benchmarks.timing import ours, peer, timed
+from benchmarks.timing import race
 from formulations import RBF, Dataset, KernelDual
 from formulations.arrays import Array
 from formulations.gram import expand
@@ -34,19 +35,20 @@ def rbf(source: Source) -> Iterator[Table]:
     fitting, predicting = Table("RBF"), Table("RBF prediction")
     for name, (form, C, gamma, published) in SUITE.items():
         X, y = source.load(name, form)
-        run = ours(partial(_state, X, y, gamma, C))
+        calls = {key: partial(kind(C=C, gamma=gamma, cache_size=2000).fit, X, y) for key, kind in peers.items()}
+        run, fits = race(partial(_ours, X, y, gamma, C), calls)
         source.confirm(run.result.objective, published)
-        fits = {key: peer(partial(kind(C=C, gamma=gamma, cache_size=2000).fit, X, y)) for key, kind in peers.items()}
         gaps = {key: (fit, _gap(fit.result, X, y, run.result.objective)) for key, fit in fits.items()}
         fitting.add(name, run.seconds, gaps)
         rows = X[np.random.default_rng(0).permutation(len(X))[:PREDICTED]]
-        others: Any = {key: (peer(partial(fit.result.predict, rows)), None) for key, fit in fits.items()}
-        predicting.add(name, timed(partial(run.result.predict, rows), warm_up=True).seconds, others)
+        calls = {key: partial(fit.result.predict, rows) for key, fit in fits.items()}
+        run, others = race(partial(run.result.predict, rows), calls)
+        predicting.add(name, run.seconds, {key: (other, None) for key, other in others.items()})
     yield from (fitting, predicting)
 
 
-def _state(X: Array, y: Array, gamma: float, C: float) -> KernelDual:
-    return KernelDual(Dataset(X, y), RBF(gamma), C)
+def _ours(X: Array, y: Array, gamma: float, C: float) -> svm_qp.Solution:
+    return svm_qp.solve(KernelDual(Dataset(X, y), RBF(gamma), C))
 
 
 def _gap(model: Any, X: Array, y: Array, optimum: float) -> float:

@@ -6,10 +6,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import svm_qp
 from benchmarks.data import Source, noisy_plane, noisy_shell
-from benchmarks.timing import apart, ours
+from benchmarks.timing import apart, race
 from formulations import RBF, Dataset, KernelDual, SoftMargin
 
 
@@ -34,7 +35,8 @@ def first_call(source: Source) -> Iterator[str]:
 
 def _measure(kind: str, n: int) -> tuple[float, tuple[int, ...], float, float]:
     X, y = noisy_plane(n, 50) if kind == "linear" else noisy_shell(n, 10)
-    run = ours(lambda: SoftMargin(Dataset(X, y)) if kind == "linear" else KernelDual(Dataset(X, y), RBF(0.1)))
+    state = SoftMargin if kind == "linear" else partial(KernelDual, kernel=RBF(0.1))
+    run = race(lambda: svm_qp.solve(state(Dataset(X, y))), {})[0]
     return run.seconds, X.shape, _peak_bytes(), run.result.certificate.relative_gap
 
 

@@ -4,12 +4,11 @@ import multiprocessing
 import statistics
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import svm_qp
-from formulations.formulation import Formulation
 
 
 @dataclass(frozen=True)
@@ -21,28 +20,26 @@ class Timed:
     cut_off: bool = False
 
 
-def timed(call: Callable[[], Any], warm_up: bool = False) -> Timed:
-    """The median of up to seven runs, stopping once they have taken two seconds."""
-    if warm_up:
-        call()
-    times: list[float] = []
-    while len(times) < 7 and sum(times) < 2:
-        started = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - started)
-    return Timed(statistics.median(times), result)
+def race(ours: Callable[[], Any], peers: Mapping[str, Callable[[], Any]]) -> tuple[Timed, dict[str, Timed]]:
+    """Medians over five rounds in which all take turns, so that a change in the machine's speed hits all alike.
 
-
-def peer(call: Callable[[], Any]) -> Timed:
-    """`timed`, without a peer's warnings that it has not converged. Its true gap says that better."""
-    with warnings.catch_warnings(action="ignore"):
-        return timed(call)
-
-
-def ours(state: Callable[[], Formulation]) -> Timed:
-    """From arrays to a solution that is certified at 1e-9."""
-    with warnings.catch_warnings(action="error", category=svm_qp.NotCertifiedWarning):
-        return timed(lambda: svm_qp.solve(state()), warm_up=True)
+    Ours runs once beforehand, untimed, and must be certified. A peer drops out after taking eight seconds in
+    all. Its warnings are hidden, since its true gap says more.
+    """
+    times: dict[str, list[float]] = {name: [] for name in ("", *peers)}
+    results = {}
+    ours()
+    for _ in range(5):
+        for name, call in {"": ours, **peers}.items():
+            if name and sum(times[name]) > 8:
+                continue
+            with warnings.catch_warnings(action="ignore"):
+                warnings.simplefilter("error", svm_qp.NotCertifiedWarning)
+                started = time.perf_counter()
+                results[name] = call()
+                times[name].append(time.perf_counter() - started)
+    medians = {name: Timed(statistics.median(times[name]), results[name]) for name in times}
+    return medians.pop(""), medians
 
 
 def apart(function: Callable[..., Any], *arguments: Any, limit: float | None = None) -> Any:

@@ -1,8 +1,8 @@
 """How loops are compiled. Importing this module loads numba, so only work on large problems may do so.
 
-numba's cache does not notice a change to another file, so delete `__pycache__` after editing `lanes.py`, the
-only module whose compiled code others use. There is no `parallel=True`: its thread pools do not survive both
-fork and threads.
+numba's cache does not notice a change to another file, so after editing a compiled function that another module
+calls, delete the `__pycache__` folders. There is no `parallel=True`: its thread pools do not survive both fork
+and threads.
 """
 
 from collections.abc import Callable

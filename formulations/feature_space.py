@@ -43,8 +43,8 @@ class FeatureSpace(Space):
         rows = self.X[at]
         return dense(rows @ rows.T)
 
-    def diagonal(self) -> Array:
-        return self._diagonal
+    def diagonal(self, at: Array | None = None) -> Array:
+        return self._diagonal if at is None else squared_norms(self.X[at])
 
     @cached_property
     def _diagonal(self) -> Array:

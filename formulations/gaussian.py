@@ -27,17 +27,16 @@ class GaussianGram(Gram):
 
     def __init__(self, kernel: RBF, A: Matrix, B: Matrix) -> None:
         super().__init__(kernel, A, B)
-        self.gamma, self.width = kernel.gamma, A.shape[1]
-        sample = B[:: max(1, B.shape[0] // 64)]
-        centre = None
+        gamma, sample, centre = kernel.gamma, B[:: max(1, B.shape[0] // 64)], None
         if worth_densifying(A) and worth_densifying(B):
             sample = dense(sample)
-            if np.count_nonzero(sample) > 0.7 * sample.size or self.gamma * (sample**2).sum() > 8 * len(sample):
+            if np.count_nonzero(sample) > 0.7 * sample.size or gamma * (sample**2).sum() > 8 * len(sample):
                 centre = centre_of(sample)
-        self.sources = _entries(B, centre, self.gamma)
-        self.targets = self.sources if A is B else _entries(A, centre, self.gamma)
-        self.cost = 20 + len(self.sources[0]) / max(B.shape[0], 1)
-        self.far = self.targets[3] > FAR
+        sources = _entries(B, centre, gamma)
+        targets = sources if A is B else _entries(A, centre, gamma)
+        self.layout, self.reach = (sources, targets, 2 * gamma, A.shape[1]), targets[3]
+        self.cost = 20 + len(sources[0]) / max(B.shape[0], 1)
+        self.far = self.reach > FAR if self.reach.max(initial=0.0) > FAR else None
 
     @staticmethod
     def suits(B: Matrix) -> bool:
@@ -46,16 +45,16 @@ class GaussianGram(Gram):
 
     @cached_property
     def roughness(self) -> Array:
-        return roughness_of(self.targets[3], self.cost - 20)
+        return roughness_of(self.reach, self.cost - 20)
 
     def fill(self, sources: Array, targets: Array, K: Array) -> None:
-        far = self._run(_values, sources, targets, K)
+        far = self._run(fill_values, sources, targets, K)
         if len(far):
             K[:, far] = self._blocks.at(targets[far], sources).T
 
     def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
         sums = np.empty((2, len(targets)))
-        far = self._run(_sums, sources, targets, sums, np.array(beta), np.array(weights))
+        far = self._run(weighted_sums, sources, targets, sums, np.array(beta), np.array(weights))
         for part in spans(len(far), max(64, 2**18 // max(len(sources), 1))):
             K = self._blocks.at(targets[far[part]], sources)
             sums[:, far[part]] = K @ beta, K @ weights
@@ -64,11 +63,14 @@ class GaussianGram(Gram):
     def _run(self, loop: Callable[..., None], sources: Array, targets: Array, *rest: Array) -> Array:
         """Share the targets out in pieces of some milliseconds. Returns the places of those that are far."""
         work = len(sources) * len(targets) * self.cost
-        pieces = 1 if work < 2e6 else 4 if work < 2e7 else 8 * int(1 + work / 1e9)
-        shared = (self.sources, np.array(sources), self.targets, np.array(targets), 2 * self.gamma, self.width)
+        pieces = 1 if work < (2e6 if parallel.spare_core() else 1e8) else 4 if work < 2e7 else 8 * int(1 + work / 1e9)
+        shared = (self.layout, np.array(sources), np.array(targets))
         size = WIDTH * (1 + len(targets) // (WIDTH * pieces))
-        parallel.each(lambda part: loop(*shared, part.start, part.stop, *rest), spans(len(targets), size))
-        return np.flatnonzero(self.far[targets])
+        if work < 1e6:
+            loop(*shared, 0, len(targets), *rest)
+        else:
+            parallel.each(lambda part: loop(*shared, part.start, part.stop, *rest), spans(len(targets), size))
+        return targets[:0] if self.far is None else np.flatnonzero(self.far[targets])
 
 
 def _entries(X: Matrix, centre: Array | None, gamma: float) -> tuple[Array, Array, Array, Array]:
@@ -107,10 +109,9 @@ def _lay(panel: Array, A: Any, targets: Array, factor: float) -> None:
 
 
 @compiled_as_written
-def _values(
-    B: Any, sources: Array, A: Any, targets: Array, factor: float, width: int, start: int, stop: int, out: Array
-) -> None:
-    data, indices, starts, reach = B
+def fill_values(layout: Any, sources: Array, targets: Array, start: int, stop: int, out: Array) -> None:
+    """`Gram.fill`, for the targets from start to stop."""
+    (data, indices, starts, reach), A, factor, width = layout
     panel, last = _panel(width), np.empty(WIDTH)
     for first in range(start, stop, WIDTH):
         chosen = targets[first : min(first + WIDTH, stop)]
@@ -130,11 +131,11 @@ def _values(
 
 
 @compiled_as_written
-def _sums(
-    B: Any, sources: Array, A: Any, targets: Array, factor: float, width: int, start: int, stop: int,
-    out: Array, beta: Array, weights: Array,
-) -> None:  # fmt: skip
-    data, indices, starts, reach = B
+def weighted_sums(
+    layout: Any, sources: Array, targets: Array, start: int, stop: int, out: Array, beta: Array, weights: Array
+) -> None:
+    """`Gram.sums`, for the targets from start to stop."""
+    (data, indices, starts, reach), A, factor, width = layout
     panel, partial, total = _panel(width), _panel(1), _panel(1)
     for first in range(start, stop, WIDTH):
         chosen = targets[first : min(first + WIDTH, stop)]

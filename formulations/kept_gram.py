@@ -15,14 +15,24 @@ from formulations.kernels import Kernel
 DEFAULT_MEMORY = 2**30
 
 
+class Part(Gram):
+    """The values among some of another Gram's points."""
+
+    def __init__(self, whole: Gram, points: Array) -> None:
+        self.kernel, self.whole, self.points, self.roughness = whole.kernel, whole, points, whole.roughness[points]
+
+    def fill(self, sources: Array, targets: Array, K: Array) -> None:
+        self.whole.fill(self.points[sources], self.points[targets], K)
+
+
 class KeptGram(Gram):
     """Keeps rows until `memory` bytes are full, and computes any others afresh. Threads may share one."""
 
     cost = 10.0
 
     def __init__(self, inner: Gram, memory: float) -> None:
-        self.kernel, self.A, self.inner, self.roughness = inner.kernel, inner.A, inner, inner.roughness
-        n = inner.A.shape[0]
+        self.kernel, self.inner, self.roughness = inner.kernel, inner, inner.roughness
+        n = len(self.roughness)
         self.rows = np.empty((int(min(n, memory / (8 * n))), n))  # untouched pages take no memory
         self.slot, self.filled, self._lock = np.full(n, -1), 0, threading.Lock()
 
@@ -31,25 +41,30 @@ class KeptGram(Gram):
         slots = self.slot[sources]
         if slots.min(initial=0) >= 0:
             return np.asarray(slots)
+        parallel.aside(self._compute, sources)  # never wait for the lock while holding a turn
+        return np.asarray(self.slot[sources])
+
+    def _compute(self, sources: Array) -> None:
         with self._lock:
             n = len(self.slot)
-            new = np.arange(n) if n <= SMALL else np.unique(sources)
+            new = np.arange(n) if n <= SMALL else np.flatnonzero(np.bincount(sources, minlength=n))
             new = new[self.slot[new] < 0][: len(self.rows) - self.filled]
             start, stop = self.filled, self.filled + len(new)
             self.inner.fill(new, np.arange(n), self.rows[start:stop])
             self.slot[new], self.filled = np.arange(start, stop), stop
-        return np.asarray(self.slot[sources])
 
-    def block(self, sources: Array, targets: Array) -> Array:
+    def fill(self, sources: Array, targets: Array, K: Array) -> None:
         slots = self.slots(sources)
         if len(self.slot) <= SMALL:
-            return np.take(self.rows[slots], targets, axis=1)
-        from formulations.row_sums import gathered
+            np.take(self.rows[slots], targets, axis=1, out=K)
+            return
+        from formulations.row_sums import gather
 
-        K = gathered(self.rows, slots, np.array(targets))
+        columns = np.array(targets)
+        parts = spans(len(slots), len(slots) if K.size < 1e5 else len(slots) // 4 + 1)
+        parallel.each(lambda part: gather(self.rows, slots[part], columns, K[part]), parts)
         if slots.min(initial=0) < 0:
             K[slots < 0] = self.inner.block(sources[slots < 0], targets)
-        return K
 
     def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
         slots = self.slots(sources)
@@ -60,8 +75,9 @@ class KeptGram(Gram):
 
         kept, n = slots >= 0, len(self.slot)
         terms, sums = (slots[kept], beta[kept], weights[kept]), np.zeros((2, n))
-        parts = spans(n, n if len(slots) * n < 1e6 else min(n // 2 + 1, 4096))
-        parallel.each(lambda part: row_sums(self.rows, *terms, part.start, part.stop, sums), parts)
+        parts = spans(n, 256 if 4 * len(targets) < n else n if len(slots) * n < 1e6 else min(n // 2 + 1, 4096))
+        wanted = np.flatnonzero(np.bincount(targets // parts[0].stop))
+        parallel.each(lambda k: row_sums(self.rows, *terms, parts[k].start, parts[k].stop, sums), wanted.tolist())
         sums = sums.take(targets, axis=1)
         return sums if kept.all() else sums + self.inner.sums(sources[~kept], targets, beta[~kept], weights[~kept])
 
@@ -71,8 +87,14 @@ _sharing = threading.Lock()
 
 
 @contextmanager
-def sharing(kernel: Kernel, X: Matrix, memory: float = DEFAULT_MEMORY) -> Iterator[KeptGram]:
-    """Meanwhile, problems on this very kernel and array compute each kernel value once, whatever their weights."""
+def sharing(kernel: Kernel, X: Matrix, memory: float = DEFAULT_MEMORY) -> Iterator[KeptGram | None]:
+    """Meanwhile, problems on this very kernel and array compute each kernel value once, whatever their weights.
+
+    Yields those values, or None for a kernel with explicit features, which needs none.
+    """
+    if kernel.features(X[:1]) is not None:
+        yield None
+        return
     key = (id(kernel), id(X))
     with _sharing:
         if key not in _shared:

@@ -1,18 +1,16 @@
 """Points known only through a kernel."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
-from formulations import gram as _gram
 from formulations.arrays import EPS, Array, Matrix, first_copies, spans
 from formulations.errors import NotPSDError
 from formulations.gram import SMALL, Gram, finite, gram_of
-from formulations.kept_gram import KeptGram, shared, sharing
+from formulations.kept_gram import KeptGram, shared
 from formulations.kernels import Kernel, is_precomputed
 from formulations.space import Measured, Recent, Space
 
@@ -44,9 +42,9 @@ class KernelSpace(Space):
                 f"{MAX_TESTED_ROWS:,} rows; there are {n:,}. If you know that it is, pass "
                 "kernel.assume_psd(), or as_kernel(function).assume_psd() for a function."
             )
-        self._X, self._rows, self._recent = X, rows, Recent(keep=2)
+        self._X, self._rows, self._recent, self._recent_square = X, rows, Recent(keep=2), Recent()
         self._last: tuple[Array, Measured, float] | None = None
-        first = first_copies(self.X) if n > SMALL and kernel.universal else np.arange(n)
+        first = first_copies(self.X) if n > 2_000 and kernel.universal else np.arange(n)
         distinct = np.flatnonzero(first == np.arange(n))
         self.copies = len(distinct) < n
         self.values: Gram
@@ -55,7 +53,10 @@ class KernelSpace(Space):
         else:
             A = X[rows[distinct]] if self.copies else self.X
             B = A if self.copies else self.landmarks
-            self.values, self.index = gram_of(kernel, A, B, large=n > SMALL), np.searchsorted(distinct, first)
+            self.values, self.index = (
+                gram_of(kernel, A, B, large=n > SMALL),
+                np.searchsorted(distinct, first) if self.copies else first,
+            )
         if len(distinct) <= SMALL or not kernel.psd:
             self.keep(math.inf)
         if not kernel.psd:
@@ -87,8 +88,8 @@ class KernelSpace(Space):
     def gram(self, at: Array) -> Array:
         return self.values.block(self.index[at], self.index[at])
 
-    def diagonal(self) -> Array:
-        return self._diagonal
+    def diagonal(self, at: Array | None = None) -> Array:
+        return self._diagonal if at is None else self._diagonal[at]
 
     @cached_property
     def _diagonal(self) -> Array:
@@ -128,12 +129,15 @@ class KernelSpace(Space):
         return self._recent.get(w, self._measure_all) if at is None else self._measure(w, at)
 
     def measure_square(self, w: Measured) -> Measured:
-        scores, weights = self.measure_scores(w.value), np.abs(w.value)
-        error = self.total(weights * scores.error) + 16 * EPS * float(weights @ np.abs(scores.value))
-        return Measured(max(float(np.sum(w.value * scores.value)), 0.0), error, float(weights @ scores.size))
+        return self._recent_square.get(w.value, self._square)
 
     def total(self, errors: Array) -> float:
         return min(float(errors.sum()), 3 * float(np.linalg.norm(errors)))
+
+    def _square(self, w: Array) -> Measured:
+        scores, weights = self.measure_scores(w), np.abs(w)
+        error = self.total(weights * scores.error) + 16 * EPS * float(weights @ np.abs(scores.value))
+        return Measured(max(float(np.sum(w * scores.value)), 0.0), error, float(weights @ scores.size))
 
     def _sums(self, w: Array, at: Array | None) -> Array:
         """K w and |K| |w| at these points."""
@@ -142,10 +146,13 @@ class KernelSpace(Space):
         targets = self.index if at is None else self.index[at]
         if not self.copies:
             return self.values.sums(sources, targets, beta, weights)
-        sources, source = np.unique(sources, return_inverse=True)
-        targets, target = np.unique(targets, return_inverse=True)
-        folded = (np.bincount(source, v, len(sources)).astype(float) for v in (beta, weights))
-        return self.values.sums(sources, targets, *folded).take(target, axis=1)
+        n = len(self.values.roughness)
+        beta, weights, sums = np.bincount(sources, beta, n), np.bincount(sources, weights, n), np.empty((2, n))
+        sources, distinct = np.flatnonzero(weights), np.flatnonzero(np.bincount(targets))
+        if len(sources) == 0:
+            return np.zeros((2, len(targets)))
+        sums[:, distinct] = self.values.sums(sources, distinct, beta[sources], weights[sources])
+        return sums.take(targets, axis=1)
 
     def _measure(self, w: Array, at: Array | None = None) -> Measured:
         (value, size), where = self._sums(w, at), slice(None) if at is None else at
@@ -168,24 +175,6 @@ class KernelSpace(Space):
                 return scores
         self._last = (w.copy(), self._measure(w), 0.0)
         return self._last[1]
-
-
-def expand(kernel: Kernel, X: Matrix, landmarks: Matrix, beta: Array) -> tuple[Array]:
-    """K(X, landmarks) beta, as the first item."""
-    return (_gram.expand(kernel, X, landmarks, beta),)
-
-
-@contextmanager
-def shared_gram(kernel: Kernel, X: Matrix) -> Iterator[Array | None]:
-    """Share kernel values between problems on X. Yields the whole matrix, or None if it is not kept."""
-    if kernel.features(X[:1]) is not None:
-        yield None
-        return
-    with sharing(kernel, X) as values:
-        n = X.shape[0]
-        yield (
-            values.rows if len(values.rows) == n and np.array_equal(values.slots(np.arange(n)), np.arange(n)) else None
-        )
 
 
 def _require_psd(K: Array) -> None:

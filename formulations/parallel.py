@@ -17,6 +17,7 @@ _holders = 0
 _limiter: Any = None
 _cores = 1
 _thread = threading.local()
+_helping = 0  # threads at work besides the first
 
 
 @cache
@@ -55,17 +56,29 @@ def _pool(process: int, cores: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores, thread_name_prefix="svm-qp")
 
 
+def spare_core() -> bool:
+    """Whether `each` would now find a core for a helper."""
+    return _helping + 1 < _cores or _holders == 0
+
+
 def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """[work(item) for item in items], on several threads. The result does not depend on how many.
+    """[work(item) for item in items], on the cores that are free. The result does not depend on how many.
 
     The caller works too, so a helper that is slow to wake costs nothing, and Ctrl-C arrives between two items.
     """
-    if len(items) < 2 or getattr(_thread, "busy", False):
+    if (turn := getattr(_thread, "turn", None)) is not None:
+        _thread.turn = None
+        turn.release()
+        try:
+            return each(work, items)
+        finally:
+            turn.acquire()
+            _thread.turn = turn
+    if len(items) < 2 or not spare_core():
         return [work(item) for item in items]
     waiting, results = deque(enumerate(items)), {}
 
     def share() -> None:
-        _thread.busy = True
         try:
             while True:
                 try:
@@ -74,13 +87,47 @@ def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
                     return
                 results[k] = work(item)
         finally:
-            _thread.busy = False
             waiting.clear()
+            _count_helpers(-1)
 
     with one_blas_thread() as cores:
-        helpers = [_pool(os.getpid(), cores).submit(share) for _ in range(min(cores, len(items)) - 1)]
-        share()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        count = max(min(cores - _helping, len(items)) - 1, 0)
+        _count_helpers(count)
+        helpers = [_pool(os.getpid(), cores).submit(share) for _ in range(count)]
+        try:
+            share()  # on leaving, it lends its core to the helpers' own calls
+            for helper in helpers:
+                _count_helpers(-1) if helper.cancel() else helper.result()
+        finally:
+            _count_helpers(1)
     return [results[k] for k in range(len(items))]
+
+
+def in_turns(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`each`, for whole solves: only one runs Python at a time, and it gives way during its own calls of `each`.
+
+    Left alone, two threads hand the interpreter's lock to and fro at every small array operation, which costs
+    more than the second core gains.
+    """
+    turn = threading.Lock()
+
+    def take_turn(item: Item) -> Result:
+        with turn:
+            _thread.turn = turn
+            try:
+                return work(item)
+            finally:
+                _thread.turn = None
+
+    return each(take_turn, items)
+
+
+def aside(work: Callable[..., Result], *arguments: Any) -> Result:
+    """One long call that needs no interpreter, during which another solve may take its turn."""
+    return each(lambda given: work(*given), [arguments])[0]
+
+
+def _count_helpers(change: int) -> None:
+    global _helping
+    with _lock:
+        _helping += change

@@ -6,16 +6,21 @@ from formulations.arrays import Array
 from formulations.compiling import compiled_as_written
 
 
-@compiled_as_written
 def gathered(matrix: Array, rows: Array, columns: Array) -> Array:
-    """matrix[rows][:, columns], in which rows that are -1 are left unset."""
+    """matrix[rows][:, columns]"""
     out = np.empty((len(rows), len(columns)))
+    gather(matrix, rows, columns, out)
+    return out
+
+
+@compiled_as_written
+def gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
+    """`gathered`, written into `out`. Rows that are -1 are passed over."""
     for k in range(len(rows)):
         if rows[k] >= 0:
             row, line = matrix[rows[k]], out[k]
             for i in range(len(columns)):
                 line[i] = row[np.uint64(columns[i])]
-    return out
 
 
 @compiled_as_written

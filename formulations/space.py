@@ -53,8 +53,8 @@ class Space(ABC):
         """A fresh matrix of the inner products among the points at these positions."""
 
     @abstractmethod
-    def diagonal(self) -> Array:
-        """|phi_j|^2 for every point."""
+    def diagonal(self, at: Array | None = None) -> Array:
+        """|phi_j|^2 for every point, or for those at the given positions."""
 
     @abstractmethod
     def factor(self) -> tuple[Matrix, Callable[[Array], Array]]:

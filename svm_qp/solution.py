@@ -84,6 +84,8 @@ class Solution:
     _model: Model = field(kw_only=True)
     _point: Candidate = field(kw_only=True)
     """The answer in the terms of the formulation's centred standard form."""
+    _residuals: Array = field(kw_only=True)
+    """How far each row of that form falls short; below 0 if it has room to spare."""
 
     @property
     def objective(self) -> float:
@@ -179,6 +181,7 @@ def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Soluti
         _roles=form.per_sample(roles, np.maximum),
         _model=model,
         _point=point,
+        _residuals=verdict.r.value,
     )
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from formulations.formulation import Formulation
-from formulations.standard_form import Candidate, StandardForm
+from formulations.standard_form import StandardForm
 from svm_qp.solution import Solution
+from svm_qp.solvers.base import Start
 
 
-def starting_point(earlier: Any, formulation: Formulation, form: StandardForm) -> Candidate:
+def starting_point(earlier: Any, formulation: Formulation, form: StandardForm) -> Start:
     """Multipliers inside their new boxes, those that were at their bound still at it, and w and b if they fit."""
     if not isinstance(earlier, Solution):
         raise ValueError(f"warm_start must be a Solution from an earlier solve, not {type(earlier).__name__}.")
@@ -28,7 +29,10 @@ def starting_point(earlier: Any, formulation: Formulation, form: StandardForm) -
         alpha[~samples] = 0.0
     short[samples] = earlier.slack[form.sample[samples]] > 0
     alpha = np.where(short & (alpha > 0) & np.isfinite(form.u), form.u, np.clip(alpha, 0.0, form.u))
-    fits = form.space.explicit and earlier.formulation.kernel == formulation.kernel
-    if fits and len(point.w) == form.space.dimension and len(point.b) == len(form.q):
-        return Candidate(alpha, point.w, point.b)
-    return Candidate(alpha)
+    if earlier.formulation.kernel != formulation.kernel or len(point.b) != len(form.q):
+        return Start(alpha)
+    if form.space.explicit:
+        return Start(alpha, point.w, point.b) if len(point.w) == form.space.dimension else Start(alpha)
+    same_rows = len(point.alpha) == len(form) and np.array_equal(earlier.formulation.data.kept, formulation.data.kept)
+    alike = same_rows and point.alpha.sum() / 3 <= alpha.sum() <= 3 * point.alpha.sum()
+    return Start(alpha, distance=np.abs(earlier._residuals) if alike else None)

@@ -75,7 +75,7 @@ class Fit:
 def fit_all(task: Callable[[int], Task], count: int, n_jobs: int | None, **settings: Any) -> list[Fit]:
     """The fit of task(0), task(1) and so on. Each task's copy of its rows is made only when its turn comes."""
     if count == 1 or (n_jobs is None and effective_n_jobs(None) == 1):
-        return parallel.each(lambda k: _fit(task(k), **settings), range(count))
+        return parallel.in_turns(lambda k: _fit(task(k), **settings), range(count))
     return list(Parallel(n_jobs, prefer="threads")(delayed(_fit)(task(k), **settings) for k in range(count)))
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from formulations import checks
 from formulations.arrays import Array, read_only
 from formulations.formulation import Formulation
-from formulations.kernel_space import shared_gram
+from formulations.kept_gram import sharing
 from formulations.kernels import Kernel, as_kernel
 from svm_qp.selection import scope, workers
-from svm_qp.selection.fits import walk
+from svm_qp.selection.fits import Walk, walk
 from svm_qp.selection.folds import folds_of
 
 if TYPE_CHECKING:
@@ -124,15 +124,19 @@ def cross_validate(
     problems = [formulation] if kernels is None else [_under(formulation, k) for k in _listed("kernels", kernels)]
     folds = folds_of(formulation, cv)
 
-    walks = [partial(walk, problem, grid, tol, fold) for problem in problems for fold in folds]
-    with workers.progress_bar(progress, len(walks) * len(grid), "cross-validation", unit="fit") as bar:
+    with workers.progress_bar(progress, len(problems) * len(folds) * len(grid), "cross-validation", unit="fit") as bar:
         if workers.stays_here(n_jobs):  # a kernel at a time, so that its folds share one matrix
             scores = []
-            for k, problem in enumerate(problems):
-                with shared_gram(problem.kernel, problem.data.X):
-                    scores += workers.spread(operator.call, walks[k * len(folds) : (k + 1) * len(folds)], None, bar)
+            for problem in problems:
+                walks = [Walk(problem, grid, tol, fold) for fold in folds]
+                with sharing(problem.kernel, problem.data.X) as values:
+                    if values is not None:
+                        values.slots(problem.data.kept)  # on every core, before the folds wait for each other
+                    workers.spread(partial(Walk.step, values=values), walks * len(grid), None, bar)
+                scores += [each.scores for each in walks]
         else:
-            scores = workers.spread(operator.call, walks, n_jobs, bar)
+            tasks = [partial(walk, problem, grid, tol, fold) for problem in problems for fold in folds]
+            scores = workers.spread(operator.call, tasks, n_jobs, bar)
 
     def table(name: str) -> Array:
         values = np.array([[getattr(score, name) for score in line] for line in scores])

@@ -1,13 +1,15 @@
 """Fit to some of the rows and score the others, with the same kernel values and each solution starting the next."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from formulations import parallel
 from formulations.arrays import Array
 from formulations.formulation import Formulation
-from formulations.kernel_space import shared_gram
+from formulations.kept_gram import KeptGram, sharing
 from svm_qp.selection.scope import mean_error, predicted
 from svm_qp.solution import Solution
 from svm_qp.solving import attempt
@@ -31,22 +33,40 @@ class Score:
     complaint: str
 
 
+class Walk:
+    """One fold at every C, in rising order. Threads may take its steps in turn, so that none is left idle."""
+
+    def __init__(self, formulation: Formulation, Cs: Sequence[float], tol: float, fold: Fold) -> None:
+        self.formulation, self.Cs, self.tol, self.fold = formulation, Cs, tol, fold
+        self.data, self.scores = formulation.data.reweighted(fold.weights), list[Score]()
+        self._last: Solution | None = None
+        self._lock = threading.Lock()
+
+    def step(self, values: KeptGram | None) -> list[Score]:
+        """Fit the next C, and return its score alone."""
+        parallel.aside(self._lock.acquire)
+        try:
+            problem, test = self.formulation.replace(data=self.data, C=self.Cs[len(self.scores)]), self.fold.test
+            fit = attempt(problem, tol=self.tol, warm_start=self._last)
+            self._last = solution = fit.solution
+            error = mean_error(self.formulation, predicted(problem, decisions(solution, test, values)), test)
+            self.scores.append(Score(error, len(solution.support), solution.certificate.relative_gap, fit.complaint))
+            return self.scores[-1:]
+        finally:
+            self._lock.release()
+
+
 def walk(formulation: Formulation, Cs: Sequence[float], tol: float, fold: Fold) -> list[Score]:
-    """One fold at every C, in rising order."""
-    data, solution, scores = formulation.data.reweighted(fold.weights), None, []
-    with shared_gram(formulation.kernel, data.X) as K:
-        for C in Cs:
-            fit = attempt(formulation.replace(data=data, C=C), tol=tol, warm_start=solution)
-            solution = fit.solution
-            error = mean_error(formulation, predicted(formulation, decisions(solution, fold.test, K)), fold.test)
-            scores.append(Score(error, len(solution.support), solution.certificate.relative_gap, fit.complaint))
-    return scores
+    """A whole `Walk`, for a worker elsewhere."""
+    steps = Walk(formulation, Cs, tol, fold)
+    with sharing(formulation.kernel, formulation.data.X) as values:
+        return [steps.step(values)[0] for _ in Cs]
 
 
-def decisions(solution: Solution, rows: Array, K: Array | None) -> Array:
-    """The decision values of these rows of the solution's own data, from its whole Gram matrix if that is at hand."""
+def decisions(solution: Solution, rows: Array, values: KeptGram | None) -> Array:
+    """The decision values of these rows of the solution's own data, from its kept kernel values if there are any."""
     data, model = solution.formulation.data, solution._model
-    if K is None:
+    if values is None:
         return model.on_prepared(data.X[rows])
     used = data.kept[np.flatnonzero(solution._point.w)]
-    return np.asarray(K[np.ix_(rows, used)] @ model.weights + model.b)
+    return np.asarray(values.sums(used, rows, model.weights, np.abs(model.weights))[0] + model.b)

@@ -19,7 +19,7 @@ from formulations import checks, parallel
 from formulations.arrays import Array, read_only, spans
 from formulations.classifier import MarginClassifier
 from formulations.formulation import Formulation
-from formulations.kernel_space import shared_gram
+from formulations.kept_gram import sharing
 from svm_qp.selection import scope, workers
 from svm_qp.selection.fits import decisions
 from svm_qp.selection.sides import decisions_without
@@ -91,7 +91,7 @@ def leave_one_out(
     if len(data.kept) < 2:
         raise ValueError("leave_one_out needs at least two rows of positive weight.")
     with parallel.one_blas_thread(), workers.progress_bar(progress, len(data), "leave-one-out", unit="row") as bar:
-        with shared_gram(formulation.kernel, data.X) as K:
+        with sharing(formulation.kernel, data.X) as K:
             full = attempt(formulation, tol=tol)
             values = decisions(full.solution, np.arange(len(data)), K)
             reasons = _at_a_glance(full.solution, values, trusted=not full.complaint)
@@ -161,7 +161,7 @@ def _refits(refit: partial, rows: Array, n_jobs: int | None, bar: Any) -> tuple[
 def _refit(formulation: Formulation, tol: float, start: Solution | None, rows: Array) -> list[tuple[float, str]]:
     """The decision value of each of these rows without it, and any complaint about that fit."""
     results = []
-    with nullcontext() if start is None else shared_gram(formulation.kernel, formulation.data.X) as K:
+    with nullcontext() if start is None else sharing(formulation.kernel, formulation.data.X) as K:
         for i in rows:
             weights = formulation.data.sample_weight * (np.arange(len(formulation.data)) != i)
             fit = attempt(formulation.replace(data=formulation.data.reweighted(weights)), tol=tol, warm_start=start)

@@ -41,7 +41,7 @@ def spread(work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | 
         return result
 
     if stays_here(n_jobs):
-        return parallel.each(lambda task: counted(work(task)), tasks)
+        return parallel.in_turns(lambda task: counted(work(task)), tasks)
     streams = get_active_backend()[0].supports_return_generator
     results = Parallel(n_jobs, return_as="generator" if streams else "list")(map(delayed(work), tasks))
     return [counted(result) for result in results]

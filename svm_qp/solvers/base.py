@@ -14,6 +14,13 @@ from formulations.standard_form import Candidate, StandardForm
 Status = Literal["converged", "inaccurate", "iteration_limit", "time_limit", "stalled", "infeasible", "failed"]
 
 
+@dataclass(frozen=True, eq=False)
+class Start(Candidate):
+    """A point to start from. If it solved a like problem, `distance` is how far each row was from its margin."""
+
+    distance: Any = None
+
+
 @dataclass(frozen=True)
 class Settings:
     """What the user asked for.
@@ -30,7 +37,7 @@ class Settings:
     tol: float
     deadline: float = math.inf
     options: Mapping[str, Any] = field(default_factory=dict)
-    start: Candidate | None = None
+    start: Start | None = None
     memory: float = DEFAULT_MEMORY
     report: Callable[[float], None] | None = None
 

@@ -24,10 +24,14 @@ class Bordered:
 
     def suits(self, F: Array) -> bool:
         """Whether bordering for F is less work than a new factorisation."""
-        return len(self.borders) + np.count_nonzero(self.slot[self._changed(F)] < 0) <= len(self.B) // 6
+        if len(self.B) < 150:
+            return np.array_equal(F, self.B)
+        return bool(len(self.borders) + np.count_nonzero(self.slot[self._changed(F)] < 0) <= len(self.B) // 6)
 
     def solve(self, F: Array, right: Array) -> Array:
         """M_FF^-1 times each row of `right`."""
+        if np.array_equal(F, self.B):
+            return self._divide(self._divide(right, trans=1), trans=0)
         changed, inside = self._changed(F), self.place[F] >= 0
         self._border(changed[self.slot[changed] < 0])
         whole = np.zeros((len(right), len(self.B)))

@@ -22,7 +22,9 @@ def cholesky(A: Array, give_up: Callable[[], bool]) -> Array:
             break
         inverse, below = lapack.dtrtri(factor)[0], A[panel.stop :]
 
-        def work(rows: slice, panel: slice = panel, below: Array = below, done: Array = done, inverse: Array = inverse) -> None:
+        def work(
+            rows: slice, panel: slice = panel, below: Array = below, done: Array = done, inverse: Array = inverse
+        ) -> None:
             below[rows, panel] = (below[rows, panel] - below[rows, : panel.start] @ done.T) @ inverse
 
         parallel.each(work, spans(len(below), max(128, min(2048, len(below) // 2 + 1))))

@@ -10,15 +10,20 @@ g_i >= b_k wherever it can fall. Rows without an intercept form a last group, wi
 import numpy as np
 
 from formulations.arrays import EPS, Array
-from formulations.compiling import compiled
+from formulations.gram import SMALL, Gram
+from formulations.kept_gram import KeptGram, Part
 from formulations.kernel_space import KernelSpace
 from formulations.standard_form import Candidate, StandardForm
+from svm_qp.solvers.base import Start
+from svm_qp.solvers.native.kernel.selection import set_levels, urges
+
+_FEW = 2_600  # active rows whose part of Q is worth keeping
 
 
 class Dual:
     """A feasible x, and its gradient on the active rows. Rows that are copies of each other are merged."""
 
-    def __init__(self, form: StandardForm, start: Array | None) -> None:
+    def __init__(self, form: StandardForm, start: Start | None, memory: float) -> None:
         assert isinstance(form.space, KernelSpace)
         self.form, self.space, self.q = form, form.space, form.q
         total = form.c.sum(axis=1)
@@ -29,47 +34,58 @@ class Dual:
         s = self.scale[rows]
         self.point, self.group, self.e = form.points(rows), group[rows], form.sign[rows] / s
         self.linear, self.curvature = form.p[rows] / s, form.d[rows] / s**2
-        self.index, self.signed = self.space.index[self.point], bool(np.any(self.e != 1))
+        self.whole_index, self.signed = self.space.index[self.point], bool(np.any(self.e != 1))
+        self.memory = memory
+        self._unfocus()
         self.diagonal = self.space.diagonal()[self.point] * self.e**2 + self.curvature
         self.low, self.high = np.minimum(self.u * s, 0.0), np.maximum(self.u * s, 0.0)
-        self.x = np.zeros(len(rows)) if start is None else s * np.minimum(np.bincount(self.merged, start), self.u)
+        self.x = np.zeros(len(rows)) if start is None else s * np.minimum(np.bincount(self.merged, start.alpha), self.u)
         self.rows, self.everyone = rows, np.arange(len(rows))
         self.g, self.b = self.linear.copy(), np.zeros(len(form.q) + 1)
         self.spread = float(np.ptp(self.linear) / 2 or np.abs(self.linear).max())
         self.active = self.everyone[:0]
         self.balance()
+        self.state = (self.x, self.g, self.low, self.high, self.group, self.b)
         self.active, used = self.everyone, np.flatnonzero(self.x)
-        self.g -= self.times(used, self.x[used], self.everyone)
+        if start is not None and start.distance is not None:
+            self.active = np.union1d(np.flatnonzero(start.distance[rows] < 1.3 * self.spread), self.free())
+            self._focus()
+        for part in (used[self.index[used] >= 0], used[self.index[used] < 0]):
+            self.g[self.active] -= self.times(part, self.x[part], self.active)
+
+    def _unfocus(self) -> None:
+        self.values, self.index = self.space.values, self.whole_index
 
     def matrix(self, rows: Array, columns: Array, ridge: float = 0.0) -> Array:
         """A block of Q + ridge I."""
-        Q = self.space.values.block(self.index[rows], self.index[columns])
+        values, sources, targets = self._lookup(rows, columns)
+        Q = values.block(sources, targets)
         if self.signed:
             Q *= self.e[rows, None]
             Q *= self.e[columns]
         if ridge or len(self.form.curved):
-            common, i, j = np.intersect1d(rows, columns, assume_unique=True, return_indices=True)
-            Q[i, j] += self.curvature[common] + ridge
+            i, j = np.diag_indices(len(rows)) if rows is columns else np.nonzero(rows[:, None] == columns)
+            Q[i, j] += self.curvature[rows[i]] + ridge
         return Q
 
     def times(self, rows: Array, step: Array, at: Array) -> Array:
         """Q[at, rows] step"""
-        if len(rows) == 0:
+        if len(rows) == 0 or len(at) == 0:
             return np.zeros(len(at))
-        beta = self.e[rows] * step
-        product = self.e[at] * self.space.values.sums(self.index[rows], self.index[at], beta, beta)[0]
+        (values, sources, targets), beta = self._lookup(rows, at), self.e[rows] * step if self.signed else step
+        product = values.sums(sources, targets, beta, beta)[0]
+        if self.signed:
+            product *= self.e[at]
         if len(self.form.curved):
             product += self.curvature[at] * np.bincount(rows, step, len(self.x))[at]
         return np.asarray(product)
 
     def move(self, rows: Array, x: Array) -> float:
         """Give these active rows new values. Returns the gain in the objective."""
-        step = x - self.x[rows]
-        rows, x, step = rows[step != 0], x[step != 0], step[step != 0]
-        before = self.g[rows] - self.b[self.group[rows]]
+        step, before = x - self.x[rows], self.g[rows] - 2 * self.b[self.group[rows]]
         self.g[self.active] -= self.times(rows, step, self.active)
         self.x[rows] = x
-        return float(step @ (before + self.g[rows] - self.b[self.group[rows]])) / 2
+        return float(step @ (before + self.g[rows])) / 2
 
     def free(self) -> Array:
         """The rows strictly inside their bounds."""
@@ -77,16 +93,27 @@ class Dual:
 
     def violation(self) -> float:
         """Set the levels, and return how far the worst pair of active rows is from the optimality condition."""
-        return float(_levels(self.x, self.g, self.low, self.high, self.group, self.active, self.b))
-
-    def urges(self, rows: Array) -> Array:
-        """How strongly each row wants to move. Below 0, it presses on its bound."""
-        r, x = self.g[rows] - self.b[self.group[rows]], self.x[rows]
-        return np.where(x <= self.low[rows], r, np.where(x >= self.high[rows], -r, np.abs(r)))
+        return float(set_levels(self.state, self.active))
 
     def shrink(self, band: float) -> None:
         """Stop following the rows that press on their bound by more than `band`."""
-        self.active = self.active[self.urges(self.active) > -band]
+        self.active = self.active[urges(self.state, self.active) > -band]
+        self._focus()
+
+    def _focus(self) -> None:
+        """Once the active rows are few, their short rows of Q are worth keeping."""
+        m = len(self.active)
+        if SMALL < m < min(_FEW, len(self.values.roughness) / 1.7, (self.memory / 48) ** 0.5) and len(self.x) > _FEW:
+            values, points, _ = self._lookup(self.active, self.active)
+            self.values = KeptGram(Part(values, points), np.inf)
+            self.index = np.full(len(self.x), -1)
+            self.index[self.active] = np.arange(m)
+
+    def _lookup(self, rows: Array, columns: Array) -> tuple[Gram, Array, Array]:
+        sources, targets = self.index[rows], self.index[columns]
+        if self.values is self.space.values or min(sources.min(), targets.min()) >= 0:
+            return self.values, sources, targets
+        return self.space.values, self.whole_index[rows], self.whole_index[columns]
 
     def imbalance(self) -> Array:
         """What each group's sum lacks."""
@@ -106,7 +133,8 @@ class Dual:
         """Follow every row again, by the pass over the data that the certificate needs too."""
         point = self.candidate()
         scores = self.space.measure_scores(point.w).value[self.point]
-        self.active, self.g = self.everyone, self.linear - self.e * scores - self.curvature * self.x
+        self.active, self.g[:] = self.everyone, self.linear - self.e * scores - self.curvature * self.x
+        self._unfocus()
         return point
 
     def balance(self) -> None:
@@ -121,9 +149,7 @@ class Dual:
             taken = np.clip(abs(lack) - (np.cumsum(room) - room), 0.0, room)
             filled = taken == np.abs(bound[rows] - self.x[rows])
             x = np.where(filled, bound[rows], self.x[rows] + np.sign(lack) * taken)
-            if len(self.active):
-                self.move(rows, x)
-            self.x[rows] = x
+            self.move(rows[taken > 0], x[taken > 0])
 
     def reach(self) -> float:
         """The size of a gradient: that of the targets, or without any, that of the levels."""
@@ -138,36 +164,17 @@ class Dual:
 
 
 def _merged(form: StandardForm, space: KernelSpace, group: Array, scale: Array) -> tuple[Array, Array]:
-    """One row for each set of copies, shuffled since data is often sorted, and each row's place among these."""
+    """One row for each set of copies, and each row's place among these."""
     rows = first = np.arange(len(form))
     if space.copies and not len(form.curved):
-        keys = np.array([form.p, form.sign, scale, group, np.isinf(form.u), space.index[form.points(rows)]])
-        order = np.lexsort(keys)
-        new = np.append(True, (np.diff(keys[:, order]) != 0).any(axis=0))
+        index = space.index[form.points(rows)]
+        order = np.argsort(2 * index + (form.sign > 0))
+        new = np.zeros(len(order), dtype=bool)
+        for key in (index, form.sign, form.p, scale, group, np.isinf(form.u)):
+            new[1:] |= key[order[1:]] != key[order[:-1]]
+        new[0] = True
         rows, first = order[new], np.empty_like(order)
         first[order] = rows[np.cumsum(new) - 1]
-    rows, place = np.random.default_rng(0).permutation(rows), np.empty_like(first)
+    place = np.empty_like(first)
     place[rows] = np.arange(len(rows))
     return rows, place[first]
-
-
-@compiled
-def _levels(x: Array, g: Array, low: Array, high: Array, group: Array, active: Array, b: Array) -> float:
-    worst = 0.0
-    for k in range(len(b)):
-        loose = k == len(b) - 1
-        rising, falling, total, free = (0.0 if loose else -np.inf), (0.0 if loose else np.inf), 0.0, 0
-        for i in active:
-            if group[i] == k:
-                rising = max(rising, g[i] if x[i] < high[i] else -np.inf)
-                falling = min(falling, g[i] if x[i] > low[i] else np.inf)
-                inside = (x[i] > low[i]) & (x[i] < high[i])
-                total, free = total + g[i] * inside, free + inside
-        worst = max(worst, rising - falling)
-        if free and not loose:
-            b[k] = total / free
-        elif np.isfinite(rising) and np.isfinite(falling):
-            b[k] = 0.0 if loose else (rising + falling) / 2
-        elif np.isfinite(rising) or np.isfinite(falling):
-            b[k] = rising if np.isfinite(rising) else falling
-    return worst

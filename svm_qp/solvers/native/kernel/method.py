@@ -10,22 +10,22 @@ import numpy as np
 from formulations.kernel_space import KernelSpace
 from formulations.standard_form import Candidate, StandardForm
 from svm_qp.duality.repair import noise
-from svm_qp.solvers.base import Status
+from svm_qp.solvers.base import Start, Status
 from svm_qp.solvers.finish.exact_set import is_optimal
 from svm_qp.solvers.native.budget import Budget, StopError
-from svm_qp.solvers.native.kernel.decomposition import Decomposition, T
+from svm_qp.solvers.native.kernel.decomposition import Decomposition
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.pivoting import Pivoting
 from svm_qp.solvers.native.kernel.restricted import newton_on_near_rows
 
 
-def solve_kernel(form: StandardForm, start: Candidate | None, budget: Budget) -> tuple[Candidate, Status]:
+def solve_kernel(form: StandardForm, start: Start | None, budget: Budget) -> tuple[Candidate, Status]:
     """Run until the KKT conditions hold to rounding, or no longer come nearer to it."""
     space, memory = form.space, budget.settings.memory
     assert isinstance(space, KernelSpace)
-    if space.values.cost > T['cost']:  # reading a value back is then much quicker than computing it
+    if space.values.cost > 60:  # reading a value back is then much quicker than computing it
         space.keep(memory / 2)
-    dual = Dual(form, None if start is None else start.alpha)
+    dual = Dual(form, start, memory)
     try:
         return _iterate(dual, budget, largest=int(max(memory / 16, 2**19) ** 0.5)), "converged"
     except StopError as stop:
@@ -36,7 +36,7 @@ def solve_kernel(form: StandardForm, start: Candidate | None, budget: Budget) ->
 def _iterate(dual: Dual, budget: Budget, largest: int) -> Candidate:
     """`largest` is the order of the largest matrix that may be factorised."""
     decomposition, pivoting = Decomposition(dual, budget), Pivoting(dual, budget)
-    goal, rounding = T['eps'], np.zeros(len(dual.x))
+    goal, rounding = 3e-3, np.zeros(len(dual.x))
     best, setbacks = np.inf, 0
     while setbacks < 8:
         floor = max(4e-15 * dual.reach(), rounding[dual.free()].min(initial=np.inf) / 4 if rounding.any() else 0.0)
@@ -60,7 +60,6 @@ def _iterate(dual: Dual, budget: Budget, largest: int) -> Candidate:
             return point
         rounding = noise(dual.form.residuals(point.w, point.b))[dual.rows] / np.abs(dual.scale[dual.rows]) / 2
         violation = dual.violation()
-        if T['v']: print('widened', violation)
         setbacks += not violation < best / 2
         best = min(best, violation)
         dual.shrink(max(3 * violation, 10 * goal * dual.reach()))

@@ -36,7 +36,7 @@ class Pivoting:
             if not np.isfinite(x).all() or wrong.sum() > min(2 * fewest + 12, 50 + len(F) / 2):
                 return False
             if not wrong.any():
-                dual.x[active], dual.b, dual.g[F], dual.g[resting] = x, b, b[dual.group[F]], g
+                dual.x[active], dual.b[:], dual.g[F], dual.g[resting] = x, b, b[dual.group[F]], g
                 return True
             x, free, fewest = np.clip(x, low, high), free ^ wrong, min(fewest, wrong.sum())
         return False

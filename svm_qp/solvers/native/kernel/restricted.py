@@ -14,6 +14,7 @@ from formulations.feature_space import FeatureSpace
 from formulations.standard_form import Candidate, StandardForm
 from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel.dual import Dual
+from svm_qp.solvers.native.kernel.selection import urges
 from svm_qp.solvers.native.linear.augmented_lagrangian import solve_linear
 
 MAX_ROWS = 2_500
@@ -21,9 +22,9 @@ MAX_ROWS = 2_500
 
 def newton_on_near_rows(dual: Dual, budget: Budget) -> None:
     """Move x to the optimum over the free rows and those that most want to move."""
-    free, urges = dual.free(), dual.urges(dual.active)
-    urges[np.isin(dual.active, free)] += np.abs(urges).max()
-    near = dual.active[np.argsort(-urges)[: min(MAX_ROWS, 1_000 + 2 * len(free))]]
+    free, urge = dual.free(), urges(dual.state, dual.active)
+    urge[np.isin(dual.active, free)] += np.abs(urge).max()
+    near = dual.active[np.argsort(-urge)[: min(MAX_ROWS, 1_000 + 2 * len(free))]]
     K = dual.space.gram(dual.point[near])
     factor, order, rank, _ = lapack.dpstrf(K, tol=8 * EPS * K.diagonal().max(), lower=True)
     near, L = near[order - 1], np.ascontiguousarray(np.tril(factor[:, : max(rank, 1)])) * (rank > 0)

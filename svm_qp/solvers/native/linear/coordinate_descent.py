@@ -3,8 +3,8 @@
 import numpy as np
 
 from formulations.arrays import Array
-from svm_qp.solvers.base import Settings
 from formulations.compiling import compiled
+from svm_qp.solvers.base import Settings
 from svm_qp.solvers.native.linear.rows import Rows
 
 
@@ -25,7 +25,9 @@ def coordinate_start(rows: Rows, v: Array, alpha: Array, passes: float, settings
         if epoch in (8, 40):
             active = everyone
         work += len(active)
-        active, violation = _epoch(*rows.parts[1:], *numbers, random.permutation(active), v, alpha, penalty, imbalance, violation)
+        active, violation = _epoch(
+            *rows.parts[1:], *numbers, random.permutation(active), v, alpha, penalty, imbalance, violation
+        )
         v[rows.d :] += penalty * imbalance
         if work > passes * len(alpha) or violation < 1e-4 * np.abs(form.p[:1]).max() or settings.expired:
             break

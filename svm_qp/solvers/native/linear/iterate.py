@@ -3,8 +3,8 @@
 import numpy as np
 
 from formulations.arrays import Array
-from formulations.standard_form import Candidate
 from formulations.compiling import compiled
+from formulations.standard_form import Candidate
 from svm_qp.solvers.native.linear.line_search import step_length
 from svm_qp.solvers.native.linear.rows import Rows
 
@@ -16,16 +16,18 @@ class Iterate:
     when last screened. How far the working rows have drifted since then is our guess for the resting ones.
     """
 
-    def __init__(self, rows: Rows, v: Array, alpha: Array, sigma: float, unit: float, respond=False) -> None:
+    def __init__(self, rows: Rows, v: Array, centre: Array, sigma: float, unit: float, band: float = np.inf) -> None:
         form = self.form = rows.form
-        self.rows, self.v, self.sigma, self.steps = rows, v, sigma, 0
-        self.everyone, self.all_alpha, self.all_centre = np.arange(len(form)), alpha, alpha.copy()
-        self.all_p, self.all_u = np.array(form.p), np.array(form.u)
-        if respond:
-            alpha = self.all_alpha = np.clip((alpha + sigma * (self.all_p - rows.times(self.everyone, v)))/(1+sigma*form.d), 0, form.u)
-        self.total = rows.add(self.everyone, alpha, np.zeros(rows.size))  # sum_i alpha_i (a_i, c_i)
-        self.W, self.alpha, self.centre = self.everyone[:0], alpha[:0], alpha[:0]
-        self.restless, self.largest_p, self.travel = np.zeros(len(form), dtype=bool), form.reach or 1e-6 * unit, 0.0
+        self.rows, self.v, self.sigma, self.steps, self.travel = rows, v, sigma, 0, 0.0
+        self.everyone, self.restless = np.arange(len(form)), np.zeros(len(form), dtype=bool)
+        self.all_p, self.all_u, self.all_centre = np.array(form.p), np.array(form.u), centre
+        self.least_reach = form.reach or 1e-6 * unit
+        r = self.all_p - rows.times(self.everyone, v) if v.any() else self.all_p
+        self.all_alpha = np.clip((centre + sigma * r) / (1 + sigma * form.d if len(form.curved) else 1), 0, self.all_u)
+        self.total = rows.add(self.everyone, self.all_alpha, np.zeros(rows.size))  # sum_i alpha_i (a_i, c_i)
+        self.W = self.everyone[:0]
+        self._choose(r, band)
+        self.respond()
 
     def gradient(self) -> Array:
         """w - sum_i alpha_i a_i, and q - sum_i alpha_i c_i."""
@@ -47,11 +49,12 @@ class Iterate:
             self.total[place] = self.form.q[k] - unmet
             if unmet:
                 self.screen(np.inf)
+                self.respond()
                 self.advance(-self.gradient() * (np.arange(len(self.v)) == place) / self.sigma, self.gradient())
 
     def reach(self) -> float:
         """The size of the numbers in a residual, against which it counts as small."""
-        return float(self.largest_p + np.abs(self.v[self.rows.d :]).max(initial=0.0)) or 1.0
+        return float(self.least_reach + np.abs(self.v[self.rows.d :]).max(initial=0.0))
 
     def gap(self) -> float:
         """A guess at the relative duality gap, from the working rows."""
@@ -65,25 +68,19 @@ class Iterate:
         """How many rows that are not free have been looked at since the last screening."""
         return (self.steps + 2 - self.screened_at) * (len(self.W) - len(self.F))
 
-    def screen(self, band: float, respond: bool = True) -> float:
+    def screen(self, band: float) -> float:
         """Look at every row, and work on those that a change of `band` in their residual would affect.
 
-        Returns the worst violation among the rows that were resting.
+        Returns the worst violation among the rows that were resting. The caller must `respond` next.
         """
         self._store()
-        r = self.all_p - self.rows.times(self.everyone, self.v)
-        W, missed = _unsettled(r, self.all_alpha, self.all_centre, self.all_u, self.W, self.restless, self.sigma, band)
-        self._work_on(W, r[W])
-        self.band, self.screened_at = band if len(W) < len(r) else np.inf, self.steps
-        self.v_screened, self.drift = self.v.copy(), 0.0
-        if respond:
-            self.respond()
-        return float(missed)
+        return self._choose(self.all_p - self.rows.times(self.everyone, self.v), band)
 
     def widen(self) -> None:
         """Screen again with a wider band, and step back if the rows that were resting object to where we are."""
         back = self.v_screened - self.v
         self.screen(1.5 * self.band)
+        self.respond()
         self.advance(back, self.gradient())
 
     def recentre(self) -> float:
@@ -138,6 +135,13 @@ class Iterate:
         w = np.bincount(self.rows.used, self.v[: self.rows.d], self.form.space.dimension)
         return Candidate(self.all_alpha.copy(), w, self.v[self.rows.d :].copy())
 
+    def _choose(self, r: Array, band: float) -> float:
+        W, missed = _unsettled(r, self.all_alpha, self.all_centre, self.all_u, self.W, self.restless, self.sigma, band)
+        self._work_on(W, r[W])
+        self.band, self.screened_at = band if len(W) < len(r) else np.inf, self.steps
+        self.v_screened, self.drift = self.v.copy(), 0.0
+        return float(missed)
+
     def _store(self) -> None:
         self.all_alpha[self.W], self.all_centre[self.W] = self.alpha, self.centre
 
@@ -154,7 +158,9 @@ class Iterate:
 
 
 @compiled
-def _unsettled(r: Array, alpha: Array, centre: Array, u: Array, old: Array, restless: Array, sigma: float, band: float) -> tuple[Array, float]:
+def _unsettled(
+    r: Array, alpha: Array, centre: Array, u: Array, old: Array, restless: Array, sigma: float, band: float
+) -> tuple[Array, float]:
     """The new working rows, and the worst miss. A row that was once wrongly left to rest is kept for good."""
     W, count, missed, working = np.empty(len(r), np.int64), 0, 0.0, np.zeros(len(r), np.bool_)
     working[old] = True

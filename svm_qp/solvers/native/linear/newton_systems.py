@@ -14,7 +14,6 @@ from svm_qp.solvers.native.bordering import Bordered
 from svm_qp.solvers.native.linear.rows import Rows
 
 _MAX_COLUMNS, _MAX_ROWS = 2500, 3000
-T=dict(it0=40,cg=5.)
 
 
 class NewtonSystem:
@@ -22,14 +21,16 @@ class NewtonSystem:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.columns, self.by_rows = rows, _ByColumns(rows), _ByRows(rows)
-        self.iterations = T['it0']
-        """How many steps conjugate gradients have lately needed ."""
+        self.iterations = 40.0
+        """How many steps conjugate gradients have lately needed."""
 
-    def iterative(self, free: int) -> bool:
-        """Whether a few hundred products with the free rows cost less than a factorisation."""
+    def _iterative(self, free: int) -> bool:
+        """Whether conjugate gradients cost less than a factorisation, which serves about five steps."""
         order = min(free, self.rows.d)
         too_large = self.rows.d > _MAX_COLUMNS and free > _MAX_ROWS
-        return too_large or order**3 / 24 + 8 * order**2 > T['cg'] * self.iterations * (4 * free * self.rows.entries + 100_000)
+        return too_large or order**3 / 24 + 8 * order**2 > 5 * self.iterations * (
+            4 * free * self.rows.entries + 100_000
+        )
 
     def solve(self, F: Array, rate: Array, sigma: float, flat: Array, gradient: Array, accuracy: float) -> Array:
         """The direction dv. `accuracy` is the relative residual at which an iterative method may stop.
@@ -42,7 +43,7 @@ class NewtonSystem:
         gradient = np.where(np.append(np.zeros(rows.d, dtype=bool), flat), 0.0, gradient) if flat.any() else gradient
         if len(F) == 0:
             return -gradient / diagonal
-        if self.iterative(len(F)):
+        if self._iterative(len(F)):
             direction, count = _conjugate_gradients(rows, F, rate, diagonal, gradient, accuracy)
             self.iterations = (self.iterations + count) / 2
             return direction
@@ -147,7 +148,9 @@ class _ByRows:
         return direction
 
     def _block(self, rows: Array, columns: Array) -> Array:
-        return np.asarray(gathered(self.K, self.slot[rows], self.slot[columns]) + (rows[:, None] == columns) * self.ridge[columns])
+        return np.asarray(
+            gathered(self.K, self.slot[rows], self.slot[columns]) + (rows[:, None] == columns) * self.ridge[columns]
+        )
 
     def _learn(self, F: Array) -> None:
         new = F[self.slot[F] < 0]
@@ -167,7 +170,9 @@ class _ByRows:
         parallel.each(work, spans(len(new), 64)[::-1])
 
 
-def _conjugate_gradients(rows: Rows, F: Array, rate: Array, diagonal: Array, gradient: Array, accuracy: float) -> tuple[Array, int]:
+def _conjugate_gradients(
+    rows: Rows, F: Array, rate: Array, diagonal: Array, gradient: Array, accuracy: float
+) -> tuple[Array, int]:
     """On the row system (K_FF + 1 / rate) dalpha + c db = A_F g, with dalpha kept to c' dalpha = h by projection."""
     d, form = rows.d, rows.form
     c, scale = form.c[F], 1 / (form.space.diagonal()[form.points(F)] + 1 / rate)

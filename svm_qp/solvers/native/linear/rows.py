@@ -10,9 +10,9 @@ import scipy.sparse as sp
 
 from formulations import parallel
 from formulations.arrays import Array, read_only, spans
-from formulations.standard_form import StandardForm
 from formulations.compiling import compiled
 from formulations.compressing import compressed, entries_per_row
+from formulations.standard_form import Candidate, StandardForm
 
 _NO_DENSE = read_only(np.zeros((0, 0)))
 _NO_SPARSE = (read_only(np.zeros(0)), read_only(np.zeros(0, np.uint32)), read_only(np.zeros(0, np.uint64)))
@@ -37,6 +37,10 @@ class Rows:
         storage = (data, read_only(indices), starts)
         point, sign, c = form.points(np.arange(len(form))), form.sign, form.c
         self.parts: Any = (self.X, *storage, *(read_only(np.ascontiguousarray(v)) for v in (point, sign, c)))
+
+    def joined(self, point: Candidate) -> Array:
+        """The v of this point."""
+        return np.concatenate([point.w[self.used], point.b])
 
     def times(self, rows: Array, v: Array) -> Array:
         """a_i.w + c_i.b for these rows."""
@@ -113,7 +117,12 @@ def _sparse_products(data: Array, indices: Array, indptr: Array, points: Array, 
             s0 = s1 = s2 = s3 = 0.0
             for e in range(indptr[j], indptr[j + 1]):
                 f, x = indices[e], data[e]
-                s0, s1, s2, s3 = s0 + x * spread[f, 0], s1 + x * spread[f, 1], s2 + x * spread[f, 2], s3 + x * spread[f, 3]
+                s0, s1, s2, s3 = (
+                    s0 + x * spread[f, 0],
+                    s1 + x * spread[f, 1],
+                    s2 + x * spread[f, 2],
+                    s3 + x * spread[f, 3],
+                )
             for k in range(len(group)):
                 out[first + k, m] = (s0, s1, s2, s3)[k]
         for k, j in enumerate(group):
@@ -123,7 +132,18 @@ def _sparse_products(data: Array, indices: Array, indptr: Array, points: Array, 
 
 
 @compiled
-def _times(X: Array, data: Array, indices: Array, indptr: Array, point: Array, sign: Array, c: Array, rows: Array, v: Array, out: Array) -> None:
+def _times(
+    X: Array,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    v: Array,
+    out: Array,
+) -> None:
     d = len(v) - c.shape[1]
     for k in range(len(rows)):
         i, total = np.uint64(rows[k]), 0.0
@@ -144,7 +164,18 @@ def _times(X: Array, data: Array, indices: Array, indptr: Array, point: Array, s
 
 
 @compiled
-def _add(X: Array, data: Array, indices: Array, indptr: Array, point: Array, sign: Array, c: Array, rows: Array, weights: Array, total: Array) -> None:
+def _add(
+    X: Array,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    weights: Array,
+    total: Array,
+) -> None:
     d = len(total) - c.shape[1]
     for k in range(len(rows)):
         if weights[k] == 0:
@@ -162,7 +193,18 @@ def _add(X: Array, data: Array, indices: Array, indptr: Array, point: Array, sig
 
 
 @compiled
-def _block(X: Array, data: Array, indices: Array, indptr: Array, point: Array, sign: Array, c: Array, rows: Array, scale: Array, size: int) -> Array:
+def _block(
+    X: Array,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    scale: Array,
+    size: int,
+) -> Array:
     out, d = np.zeros((len(rows), size)), size - c.shape[1]
     for k in range(len(rows)):
         i = rows[k]
@@ -179,7 +221,17 @@ def _block(X: Array, data: Array, indices: Array, indptr: Array, point: Array, s
 
 
 @compiled
-def _add_sparse_squares(data: Array, indices: Array, indptr: Array, point: Array, sign: Array, c: Array, rows: Array, weights: Array, H: Array) -> None:
+def _add_sparse_squares(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    weights: Array,
+    H: Array,
+) -> None:
     d, one = len(H) - c.shape[1], np.uint64(1)
     for k in range(len(rows)):
         i = rows[k]
