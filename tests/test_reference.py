@@ -40,7 +40,7 @@ def section(heading):
 
 
 def names(text):
-    return set(re.findall(r"`(\w+)[`(]", text))
+    return set(re.findall(r"`(\w+)[`(.]", text))
 
 
 def links(page):
