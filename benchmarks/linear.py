@@ -37,8 +37,8 @@ def linear(source: Source) -> Iterator[Table]:
     for name, (form, *optima) in SUITE.items():
         X, y = source.load(name, form)
         for C, published in zip((1, 100), optima, strict=True):
-            peers = {"LinearSVC": partial(_liblinear, X, y, C), "ReHLine": _rehline(X, y, C, None)}
-            run, runs = race(partial(_ours, X, y, C, None), peers)
+            ours, liblinear = partial(_ours, X, y, C, None), partial(_liblinear, X, y, C)
+            run, runs = race(ours, {"LinearSVC": liblinear, "ReHLine": _rehline(X, y, C, None)})
             source.confirm(run.result.objective, published)
             general = _general(X, y, C, None, "CLARABEL", LIMIT)
             if "ECOS" in cp.installed_solvers():

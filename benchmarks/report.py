@@ -1,10 +1,13 @@
 """Tables and the plot."""
 
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.timing import Timed
+
+Peers = Mapping[str, tuple[Timed, float | None]]
 
 
 @dataclass
@@ -12,9 +15,9 @@ class Table:
     """Our time on each problem, and each peer's as a multiple of it."""
 
     title: str
-    rows: dict[str, tuple[float, dict[str, tuple[Timed, float | None]]]] = field(default_factory=dict)
+    rows: dict[str, tuple[float, Peers]] = field(default_factory=dict)
 
-    def add(self, problem: str, seconds: float, peers: dict[str, tuple[Timed, float | None]]) -> None:
+    def add(self, problem: str, seconds: float, peers: Peers) -> None:
         """Each peer comes with the true relative gap of its answer, or None where that has no meaning."""
         self.rows[problem] = (seconds, peers)
         print(f"{self.title}: {' | '.join(self._cells(problem))}", flush=True)

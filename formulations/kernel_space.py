@@ -63,7 +63,7 @@ class KernelSpace(Space):
             _require_psd(self.gram(np.arange(n)))
 
     @cached_property
-    def X(self) -> Matrix:  # type: ignore[override]
+    def X(self) -> Matrix:
         return self._X if self.count == self._X.shape[0] else self._X[self._rows]
 
     @cached_property

@@ -61,11 +61,11 @@ def test_only_equal_rows_count_as_copies(kind):
 
 @pytest.mark.parametrize("kernel", [RBF(0.3), Laplacian(0.3)])
 def test_the_allowance_covers_copies_and_small_changes(kernel):
-    X = np.vstack([NORMAL, NORMAL[:200]])
-    differences = X.astype(np.longdouble)[:, None] - X
+    differences, rows = NORMAL.astype(np.longdouble)[:, None] - NORMAL, np.arange(2100) % 701
     K = np.exp(-kernel.gamma * (differences**2 if isinstance(kernel, RBF) else abs(differences)).sum(axis=2))
-    space, w = KernelSpace(kernel, X, np.arange(len(X))), RNG.normal(size=len(X))
+    K, space, w = K[rows][:, rows], KernelSpace(kernel, NORMAL[rows], np.arange(2100)), RNG.normal(size=2100)
+    assert space.copies
     for _ in range(4):
         scores = space.measure_scores(w)
         assert np.all(abs(scores.value - K @ w) <= scores.error) and scores.error.max() < 1e-12
-        w = w + RNG.normal(size=len(X)) * (RNG.random(len(X)) < 0.02)
+        w = w + RNG.normal(size=2100) * (RNG.random(2100) < 0.02)

@@ -77,6 +77,24 @@ def test_every_standard_form_needs_no_finish(state, kernel):
     assert svm_qp.certify(f.dual(kernel=kernel), alpha=solution.alpha, tol=1e-8).ok
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_row_a_hair_beyond_the_margin_is_left_out_without_the_finish(seed):
+    data = large(seed, d=5)
+    exact = solve(SoftMargin(data))
+    i = np.flatnonzero(exact.roles == "on")[0]
+    beyond = data.X[i] + 1e-9 * data.y[i] * exact.w
+    f = SoftMargin(Dataset(np.vstack([data.X, beyond]), np.append(data.y, data.y[i])))
+    np.testing.assert_allclose(solve(f, "native", refine=False, options=COMPILED).alpha, [*exact.alpha, 0], atol=1e-7)
+
+
+def test_repeated_rows_of_a_large_kernel_problem_act_as_weights():
+    X, y = blobs(2, 1200, 4)
+    repeated = solve(KernelDual(Dataset(np.vstack([X, X, X[:100]]), np.concatenate([y, y, -y[:100]])), RBF(0.3)))
+    weighted = Dataset(np.vstack([X, X[:100]]), np.append(y, -y[:100]), sample_weight=[2] * 1200 + [1] * 100)
+    expected = solve(KernelDual(weighted, RBF(0.3))).decision_function(X)
+    np.testing.assert_allclose(repeated.decision_function(X), expected, atol=1e-8)
+
+
 @pytest.mark.parametrize("C", [1, 1e4])
 def test_rbf_matches_libsvm(C):
     data = large(d=3)

@@ -75,6 +75,6 @@ def require(name: str, formulation: Formulation | None = None) -> Solver:
 
 def automatic(formulation: Formulation, form: StandardForm) -> list[Solver]:
     """The solvers that "auto" tries, in order, until an answer is certified."""
-    able = [solver for solver in (NATIVE, CLARABEL, OSQP) if not solver.refusal(formulation)]
+    able: list[Solver] = [solver for solver in (NATIVE, CLARABEL, OSQP) if not solver.refusal(formulation)]
     modest = stored(form.space.X).size <= 2_000_000 if form.space.explicit else form.space.count <= 2_000
     return able if modest else able[:1]

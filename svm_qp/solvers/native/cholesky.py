@@ -10,7 +10,7 @@ from formulations.arrays import Array, spans
 
 
 def cholesky(A: Array, give_up: Callable[[], bool]) -> Array:
-    """Overwrite the lower triangle of A with L, where A = L L'. Raises LinAlgError if there is none, or on giving up."""
+    """Overwrite the lower triangle of A with L, where A = L L'. A LinAlgError means failure, or giving up."""
     n = len(A)
     for panel in spans(n, n if n <= 700 else 128 if n <= 3000 else 256):
         done = A[panel, : panel.start]

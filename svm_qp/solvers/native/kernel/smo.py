@@ -77,13 +77,13 @@ def _smo(
             idle += floor == -1e6
             floors[k] = -1e6
             continue
-        i = best & MAX_SIZE
+        i = int(best & MAX_SIZE)
         Qi, gi, Qii, best, widest = Q[i], g[i], diagonal[i], np.int32(-1), np.int32(-1)
         for m in range(n):
             slope = max(gi - (g[m] + down[m]), _F(0.0))
             widest = max(widest, _key(slope, m))
             best = max(best, _key(slope * slope / max(Qii + diagonal[m] - _F(2.0) * Qi[m], _F(1e-7)), m))
-        j, slope = best & MAX_SIZE, np.int32(widest).view(np.float32)
+        j, slope = int(best & MAX_SIZE), np.int32(widest).view(np.float32)
         floors[k] = gi - max(slope, _F(goal))
         if slope < goal:
             idle += floor > -1e6
@@ -98,5 +98,5 @@ def _smo(
 
 
 @compiled
-def _key(value: float, position: int) -> int:
+def _key(value: float, position: int) -> np.int32:
     return np.int32((np.float32(value).view(np.int32) & np.int32(~MAX_SIZE)) | np.int32(position))

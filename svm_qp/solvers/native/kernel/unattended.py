@@ -34,7 +34,7 @@ def descend(dual: Dual, goal: float) -> int:
 @compiled
 def _descend(state: Any, active: Array, index: Array, layout: Any, goal: float) -> tuple[Array, int]:
     x, g = state[:2]
-    W, moved = active[:0], np.count_nonzero(x)
+    W, moved = active[:0], int(np.count_nonzero(x))
     for steps in range(_MAX_STEPS):
         violation = set_levels(state, active)
         if violation <= goal:

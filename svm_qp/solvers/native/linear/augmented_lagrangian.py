@@ -79,11 +79,17 @@ class _Method:
         """With the free rows known, the same steps are iterative refinement."""
         at, violation = self.at, np.inf
         at.pin()
-        for _ in range(8):
+        for _ in range(12):
             at.refresh()
             self._minimise(accuracy=1e-4, limit=3)
+            move = at.alpha - at.centre
             before, violation = violation, at.recentre()
-            if violation < 30 * EPS * at.reach() or violation > before / 2:
+            if violation < 30 * EPS * at.reach():
+                break
+            if abs(violation - before) < 1e-3 * violation:  # a row too many is free, and alpha slides at a steady pace
+                at.slide(move)
+                violation = np.inf
+            elif violation > before / 2:
                 break
 
     def _predict(self, free: Array) -> None:

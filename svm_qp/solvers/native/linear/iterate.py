@@ -16,6 +16,10 @@ class Iterate:
     when last screened. How far the working rows have drifted since then is our guess for the resting ones.
     """
 
+    alpha: Array
+    centre: Array
+    u: Array
+
     def __init__(self, rows: Rows, v: Array, centre: Array, sigma: float, unit: float, band: float = np.inf) -> None:
         form = self.form = rows.form
         self.rows, self.v, self.sigma, self.steps, self.travel = rows, v, sigma, 0, 0.0
@@ -38,7 +42,9 @@ class Iterate:
     def flat(self, F: Array) -> Array:
         """Which intercepts none of these working rows involves, so that Newton's matrix has no curvature there."""
         c = self.form.c
-        return np.zeros(c.shape[1], dtype=bool) if len(F) and c[self.W[F[0]]].all() else ~c[self.W[F]].any(axis=0)
+        if len(F) and c[self.W[F[0]]].all():
+            return np.zeros(c.shape[1], dtype=bool)
+        return np.asarray(~c[self.W[F]].any(axis=0))
 
     def level(self) -> None:
         """Minimise along each flat intercept alone, over all the rows, until one is free or the equality holds."""
@@ -99,6 +105,13 @@ class Iterate:
         self._work_on(self.W[free], self.r[free])
         self.band, used = np.inf, np.flatnonzero(self.all_alpha)
         self.total = self.rows.add(used, self.all_alpha[used], np.zeros(self.rows.size))
+
+    def slide(self, move: Array) -> None:
+        """Carry the centre on along a move that leaves v as it is, until a multiplier reaches its bound."""
+        moving = np.flatnonzero(move)
+        room = np.where(move < 0, self.alpha, self.u - self.alpha)[moving] / np.abs(move[moving])
+        if np.isfinite(repeats := room.min()):
+            self.centre = np.clip(self.alpha + repeats * move, 0, self.u)
 
     def refresh(self) -> None:
         """Clear the rounding that many small updates have left in the residuals and the equalities."""

@@ -186,12 +186,12 @@ def _conjugate_gradients(
     dalpha = gradient[d:] @ fit
     direction, residual = product(dalpha, -gradient)
     residual, db = -residual, np.zeros(rows.size - d)
-    search, energy = np.zeros(len(F)), 1.0
-    for count in range(min(2 * len(F) + 10, 500)):
+    search, energy, count = np.zeros(len(F)), 1.0, 0
+    while count < min(2 * len(F) + 10, 500):
         level = fit @ residual
         residual -= c @ level
         db += level
-        before, energy = energy, residual @ (scale * residual)
+        before, energy = energy, float(residual @ (scale * residual))
         # The primal feels the residual magnified by the rate. Compare that with Newton's decrement.
         if residual @ (rate * residual) <= accuracy**2 * -(gradient @ direction + gradient[d:] @ db) or not energy > 0:
             break
@@ -200,5 +200,6 @@ def _conjugate_gradients(
         length = energy / (search @ image)
         direction += length * v
         residual -= length * image
+        count += 1
     direction[d:] = np.where(diagonal[d:] > 0, -gradient[d:] / np.where(diagonal[d:] > 0, diagonal[d:], 1.0), db)
     return direction, count
