@@ -1,5 +1,6 @@
 """Support vector machines, stated as convex programs. `svm_qp` solves and checks them."""
 
+from formulations.classifier import Classifier
 from formulations.dataset import Dataset
 from formulations.errors import NotPSDError, NotSeparableError
 from formulations.hard_margin import HardMargin
@@ -10,13 +11,18 @@ from formulations.l1_margin import L1Margin
 from formulations.lagrangian_dual import LagrangianDual
 from formulations.nu_margin import NuMargin
 from formulations.one_class import OneClass
+from formulations.program import Program
 from formulations.regression import Regression
 from formulations.robust_margin import RobustMargin
 from formulations.soft_margin import SoftMargin
 from formulations.squared_hinge import SquaredHinge
+from formulations.standard_form import Candidate, StandardForm
+from formulations.statement import Statement
 
 __all__ = [
     "RBF",
+    "Candidate",
+    "Classifier",
     "Dataset",
     "HardMargin",
     "KernelDual",
@@ -31,10 +37,13 @@ __all__ = [
     "OneClass",
     "Polynomial",
     "Precomputed",
+    "Program",
     "Regression",
     "RobustMargin",
     "Sigmoid",
     "SoftMargin",
     "SquaredHinge",
+    "StandardForm",
+    "Statement",
     "as_kernel",
 ]

@@ -105,6 +105,10 @@ class Formulation(ABC):
         """The inverse of `alpha_from_form`."""
         return np.asarray(alpha[form.sample])
 
+    def margin_rows(self, form: StandardForm) -> Array:
+        """A mask of the form's rows that a sample's slack and role speak of."""
+        return np.ones(len(form), dtype=bool)
+
     def prices_from_form(self, alpha: Array) -> dict[str, Any]:
         """The multipliers of the form's side rows, by the names and in the units of the user's constraints."""
         return {}

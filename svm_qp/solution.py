@@ -164,9 +164,10 @@ def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Soluti
     r = verdict.r.value / unit
     blur = noise(verdict.r) / unit + (0.0 if exact else min(verdict.certificate.relative_gap**0.5, 1e-3))
     on = np.abs(r) <= blur
-    slack = np.where(on & exact, 0.0, np.maximum(r, 0.0))
+    margins = formulation.margin_rows(form)
+    slack = np.where(on & exact, 0.0, np.maximum(r, 0.0)) * margins
     wrong = formulation.misclassified_above + form.penalty.tightening(point.w)
-    roles = np.where(on, 2, np.where(r < 0, 1, 3 + (r > wrong + blur))).astype(np.int8)
+    roles = np.where(on, 2, np.where(r < 0, 1, 3 + (r > wrong + blur))).astype(np.int8) * margins
     square = space.measure_square(Measured(point.w, 0.0, None)).value
     return Solution(
         formulation,

@@ -1,5 +1,6 @@
 """Saved models. The files in tests/models/v1 were written once and are never written again."""
 
+import inspect
 import json
 import math
 import os
@@ -96,7 +97,7 @@ def test_a_model_comes_back_bit_for_bit_and_so_does_version_1(name, side, tmp_pa
 def test_every_formulation_can_be_saved_and_has_a_version_1_file():
     kept = {json.loads(path.read_text())["formulation"]["name"] for path in V1.glob("*.json")}
     exported = {name for name in F.__all__ if hasattr(getattr(F, name), "standard_form")}
-    assert exported <= kept == set(problems.FORMULATIONS)
+    assert {name for name in exported if not inspect.isabstract(getattr(F, name))} <= kept == set(problems.FORMULATIONS)
 
 
 @pytest.mark.parametrize("name", ["hard", "soft", "rbf", "constrained", "nu", "regression"])
