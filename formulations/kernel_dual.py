@@ -21,7 +21,7 @@ class KernelDual(KernelClassifier):
                     sum_i alpha_i y_i = 0
 
     With a factor K = L L', the double sum is |sum_i alpha_i y_i l_i|^2: this is the linear dual on the rows
-    of L, and cvxpy gets it so, because it rejects most valid Gram matrices in a `quad_form`.
+    of L, and cvxpy gets it so, because rounding can make it reject a valid Gram matrix in a `quad_form`.
     """
 
     side: ClassVar[str] = "dual"

@@ -85,7 +85,7 @@ def private_copy(side: str, problem: Any, notes: list[str]) -> Any:
 
 
 def _factored(node: Any, side: str, notes: list[str]) -> Any:
-    """Each quad_form as a sum of squares. cvxpy rejects most Gram matrices, and factors others wrongly for ECOS."""
+    """Each quad_form as a sum of squares. cvxpy rejects some Gram matrices, and factors others wrongly for ECOS."""
     import cvxpy as cp
 
     args = [_factored(arg, side, notes) for arg in node.args]

@@ -8,6 +8,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.sparse.linalg import ArpackError
 
 from svm_qp.homework import check_model
 
@@ -116,7 +117,8 @@ DUAL, HARD, NO_B = {"side": "dual"}, {"hard": True}, {"intercept": False}
 SS = cp.sum_squares
 NO_HALF = costing(lambda w, b, xi, C: SS(w) + C * cp.sum(xi))
 MEAN = costing(lambda w, b, xi, C: SS(w) / 2 + C * cp.mean(xi))
-QUAD_FORM = squaring(lambda a, X, y: cp.quad_form(a, gram(X, y)))
+# Scaled up, rounding leaves eigenvalues below the fixed threshold of every cvxpy, as it does on unscaled data.
+QUAD_FORM = squaring(lambda a, X, y: cp.quad_form(a / 1024, 1024**2 * gram(X, y)))
 
 RIGHT = {
     **{build.__name__: (build, {}) for build in (primal, hinge, loops, columns, stacked)},
@@ -237,6 +239,21 @@ def test_a_mistake_is_named_and_no_other(mistake, words, build, options):
     assert result.mistakes == [mistake], result
     assert words in result.hints[0]
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["hints"] == result.hints
+
+
+def test_a_plain_quad_form_passes_exactly_where_this_cvxpy_accepts_it():
+    accepted = []
+
+    def build(X, y, C):
+        problem = squaring(lambda a, X, y: cp.quad_form(a, gram(X, y)))(X, y, C)
+        try:
+            accepted.append(problem.is_dcp())
+        except ArpackError:
+            accepted.append(False)
+        return problem
+
+    result = check_model(build, "dual")
+    assert result.mistakes == ([] if all(accepted) else ["quad_form"])
 
 
 def test_a_rejected_quad_form_does_not_hide_another_mistake():

@@ -45,5 +45,5 @@ def prove(answer: Solution | NotSeparableError) -> Proof | Overlap:
 def require_provable(formulation: Formulation) -> MarginClassifier:
     """Raise now whatever can be known to stop a proof before the problem is solved."""
     if find_spec("flint") is None:
-        raise ImportError("Exact proofs need python-flint: pip install python-flint, or install svm-qp[exact].")
+        raise ImportError("Exact proofs need python-flint: pip install python-flint")
     return provable(formulation)

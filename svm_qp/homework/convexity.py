@@ -9,7 +9,7 @@ from formulations.arrays import dense
 from svm_qp.homework.values import sense
 
 QUAD_FORM = (
-    "cvxpy rejects the matrix in your quad_form although it is positive semidefinite: rounding often defeats its test "
+    "cvxpy rejects the matrix in your quad_form although it is positive semidefinite: rounding can defeat its test "
     "on a Gram matrix. Write cp.quad_form(alpha, cp.psd_wrap(Q)), or better, "
     "cp.sum_squares(X.T @ cp.multiply(alpha, y))."
 )

@@ -28,7 +28,7 @@ class Instance:
 
 # Name, rows of each class, d, how far off centre, separable, C. The box binds where classes overlap or C is small.
 # b takes both signs. Equal classes keep a model without xi >= 0 bounded, which tells it from one with -C sum xi.
-# cvxpy's test of a Gram matrix starts to fail at about 30 rows.
+# Before cvxpy 1.10, its test of a Gram matrix starts to fail at about 30 rows.
 _PLANS = (
     ("unbalanced", (5, 9), 2, 2.0, False, 0.4),
     ("balanced", (6, 6), 3, -1.5, True, 0.15),
