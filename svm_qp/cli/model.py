@@ -8,7 +8,7 @@ from svm_qp.cli import values
 
 if TYPE_CHECKING:
     from formulations import Dataset, NotSeparableError
-    from formulations.arrays import Array, Matrix
+    from formulations.arrays import Array
     from formulations.classifier import MarginClassifier
     from formulations.kernels import Kernel
 
@@ -72,7 +72,7 @@ def formulate(arguments: Namespace, data: "Dataset") -> "MarginClassifier":
                 f"and the limit is {MAX_STANDARDIZED_ENTRIES:,}. Leave the flag out."
             )
         data = data.standardized()
-    kernel = _kernel(arguments, data.X)
+    kernel = _kernel(arguments, data)
     if arguments.kernel != "linear":
         return KernelPrimal(data, kernel, arguments.C, intercept=arguments.intercept)
     if math.isinf(arguments.C):
@@ -113,8 +113,9 @@ def not_separable(error: "NotSeparableError", lines: "Array") -> dict[str, Any]:
     return {"ok": False, "verdict": verdict, "witness": {"lines": lines[used], "weights": error.witness[used]}}
 
 
-def _kernel(arguments: Namespace, X: "Matrix") -> "Kernel":
+def _kernel(arguments: Namespace, data: "Dataset") -> "Kernel":
     from formulations import kernels
+    from formulations.gamma_rules import gamma_of
 
     kind, takes = _KERNELS[arguments.kernel]
     given = {name: value for name in _DEFAULTS if (value := getattr(arguments, name)) is not None}
@@ -123,16 +124,7 @@ def _kernel(arguments: Namespace, X: "Matrix") -> "Kernel":
             able = ", ".join(kernel for kernel, (_, parameters) in _KERNELS.items() if name in parameters)
             raise ValueError(f"The {arguments.kernel} kernel has no --{name}. Choose a --kernel that has: {able}.")
     parameters = {name: given.get(name, _DEFAULTS[name]) for name in takes}
-    if isinstance(rule := parameters.get("gamma"), str):
-        parameters["gamma"] = 1 / (X.shape[1] * ((rule == "scale" and _variance(X)) or 1.0))
+    if "gamma" in parameters:
+        parameters["gamma"] = gamma_of(parameters["gamma"], data)
     kernel: Kernel = getattr(kernels, kind)(**parameters)
     return kernel
-
-
-def _variance(X: "Matrix") -> float:
-    """Of all the entries, with the zeros that a sparse matrix does not store."""
-    from formulations.arrays import stored
-
-    entries, size = stored(X), math.prod(X.shape)
-    mean = entries.sum() / size
-    return float((((entries - mean) ** 2).sum() + (size - entries.size) * mean**2) / size)

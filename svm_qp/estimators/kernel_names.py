@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-import scipy.sparse as sp
-
-from formulations.arrays import Array, Matrix, spans, stored, with_entries
 from formulations.dataset import Dataset
+from formulations.gamma_rules import gamma_of
 from formulations.kernels import RBF, Kernel, Linear, Polynomial, Precomputed, Sigmoid
 
 
@@ -23,35 +20,14 @@ def kernel_of(kernel: Any, gamma: Any, degree: Any, coef0: Any, data: Dataset) -
         case "linear":
             return Linear()
         case "rbf":
-            return RBF(_gamma(gamma, data))
+            return RBF(gamma_of(gamma, data))
         case "poly":
-            return Polynomial(degree, _gamma(gamma, data), coef0)
+            return Polynomial(degree, gamma_of(gamma, data), coef0)
         case "sigmoid":
-            return Sigmoid(_gamma(gamma, data), coef0)
+            return Sigmoid(gamma_of(gamma, data), coef0)
         case _ if kernel == "precomputed" or is_function(kernel):
             return Precomputed()
     raise ValueError(
         f'kernel must be "linear", "poly", "rbf", "sigmoid", "precomputed", a function k(A, B) or a kernel '
         f"from formulations, not {kernel!r}."
     )
-
-
-def _gamma(gamma: Any, data: Dataset) -> Any:
-    if not isinstance(gamma, str):
-        return gamma
-    if gamma not in ("scale", "auto"):
-        raise ValueError(f'gamma must be "scale", "auto" or a number above 0, not {gamma!r}.')
-    spread = _variance(data.X, data.sample_weight) if gamma == "scale" else 1.0
-    return 1 / (data.X.shape[1] * spread) if spread else 1.0
-
-
-def _variance(X: Matrix, weights: Array) -> float:
-    """The variance of all the entries, with each row counted as often as its weight says."""
-    shares, ones = weights / (weights.sum() * X.shape[1]), np.ones(X.shape[1])
-    mean = shares @ (X @ ones)
-    if sp.issparse(X):
-        squares = with_entries(X, (stored(X) - mean) ** 2) @ ones + (len(ones) - np.diff(X.indptr)) * mean**2
-    else:
-        squares = np.concatenate([(X[rows] - mean) ** 2 @ ones for rows in spans(len(X), 2**20 // len(ones))])
-    variance = float(shares @ squares)
-    return variance if variance > (1e-14 * mean) ** 2 else 0.0  # below that, constant entries but for rounding
