@@ -4,13 +4,13 @@ Here m_i = (a_i, c_i), and E is the identity on w and nearly 0 on b. F changes l
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from formulations import parallel
-from formulations.arrays import EPS, Array, spans
-from formulations.compiling import compiled
+from formulations.arrays import Array, spans
 from formulations.row_sums import gathered
 from svm_qp.solvers.native.bordering import Bordered
+from svm_qp.solvers.native.cholesky import ridged_cholesky
+from svm_qp.solvers.native.linear.by_columns import ByColumns
 from svm_qp.solvers.native.linear.rows import Rows
 
 _MAX_COLUMNS, _MAX_ROWS = 2500, 3000
@@ -20,7 +20,8 @@ class NewtonSystem:
     """Picks the cheapest way for each F, and keeps what can be used again."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.columns, self.by_rows = rows, _ByColumns(rows), _ByRows(rows)
+        self.rows, self.columns, self.by_rows = rows, ByColumns(rows), _ByRows(rows)
+        self.terms: tuple[float, list[bool]] = (0.0, [])
         self.iterations = 40.0
         """How many steps conjugate gradients have lately needed."""
 
@@ -38,9 +39,11 @@ class NewtonSystem:
         The `flat` intercepts, which no row of F involves, stay where they are.
         """
         rows = self.rows
-        diagonal = np.ones(rows.size)
-        diagonal[rows.d :] = sigma * flat
-        gradient = np.where(np.append(np.zeros(rows.d, dtype=bool), flat), 0.0, gradient) if flat.any() else gradient
+        if (terms := (sigma, flat.tolist())) != self.terms:
+            self.terms, self.diagonal = terms, np.append(np.ones(rows.d), sigma * flat)
+        diagonal = self.diagonal
+        if any(terms[1]):
+            gradient = np.where(np.append(np.zeros(rows.d, dtype=bool), flat), 0.0, gradient)
         if len(F) == 0:
             return -gradient / diagonal
         if self._iterative(len(F)):
@@ -49,80 +52,7 @@ class NewtonSystem:
             return direction
         if rows.d > _MAX_COLUMNS or (rows.d > 150 and len(F) < 0.4 * rows.d):
             return self.by_rows.solve(F, rate, sigma, diagonal, gradient)
-        return self.columns.solve(F, rate / sigma, diagonal / sigma, gradient / sigma)
-
-
-def _cholesky(H: Array, diagonal: Array) -> Array:
-    """Of the symmetric matrix in H's lower triangle, with `diagonal` added, and more if rounding requires it."""
-    for boost in (0.0, 1e2, 1e5, 1e8, 1e12, 1e16):
-        work = H.copy()
-        work.flat[:: len(H) + 1] += diagonal + boost * EPS * np.abs(H.diagonal())
-        factor, failed = lapack.dpotrf(work.T, overwrite_a=True, clean=False)
-        if not failed:
-            break
-    return np.asarray(factor)
-
-
-class _ByColumns:
-    """Cholesky on the matrix itself, which is updated for the rows that enter and leave F.
-
-    While few rows have changed since the last factorisation L L', they are handled by Woodbury's identity:
-    with Z = L^-1 M' for the changed rows M and their weights D, the matrix is L (I + Z D Z') L'.
-    """
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows, self.held = rows, np.zeros(len(rows.form))
-        self.F, self.wear, self.diagonal = np.zeros(0, dtype=int), np.inf, np.zeros(rows.size)
-        self.slot, self.changed = np.full(len(rows.form), -1), np.zeros(0, dtype=int)
-
-    def solve(self, F: Array, weights: Array, diagonal: Array, gradient: Array) -> Array:
-        rows, (changed, change) = self.rows, differences(self.F, F, weights, self.held)
-        new = changed[self.slot[changed] < 0]
-        room = 0 if rows.size < 100 else rows.size // 5
-        if len(self.changed) + len(new) > room or not np.array_equal(diagonal, self.diagonal):
-            self._factorise(F, weights, diagonal, changed, change)
-            changed = new = changed[:0]
-        if len(new):
-            start, self.changed = len(self.changed), np.concatenate([self.changed, new])
-            stop = len(self.changed)
-            self.Z[start:stop] = lapack.dtrtrs(self.factor, rows.block(new, np.ones(len(new))).T, trans=1)[0].T
-            self.slot[new], self.ZZ[start:stop, :stop] = np.arange(start, stop), self.Z[start:stop] @ self.Z[:stop].T
-            self.ZZ[:stop, start:stop] = self.ZZ[start:stop, :stop].T
-        half = blas.dtrsv(self.factor, gradient, trans=1)
-        if len(changed):
-            slots, Z = self.slot[changed], self.Z[: len(self.changed)]
-            small = self.ZZ[slots][:, slots] + np.diag(1 / change)
-            half -= np.bincount(slots, lapack.dgesv(small, (Z @ half)[slots])[2], len(Z)) @ Z
-        return np.asarray(-blas.dtrsv(self.factor, half))
-
-    def _factorise(self, F: Array, weights: Array, diagonal: Array, changed: Array, change: Array) -> None:
-        rows = self.rows
-        self.wear += len(changed)
-        if len(changed) > len(F) or self.wear > 10 * len(F):  # subtracting much leaves its rounding behind
-            self.H, self.wear = np.zeros((len(diagonal),) * 2), 0.0
-            changed, change = F, weights
-        rows.add_squares(changed, change, self.H)
-        self.held[self.F], self.slot[self.changed] = 0.0, -1
-        self.held[F], self.F, self.diagonal, self.changed = weights, F, diagonal, changed[:0]
-        self.factor = _cholesky(self.H, diagonal)
-        self.Z, self.ZZ = np.empty((rows.size // 5, len(self.H))), np.empty((rows.size // 5,) * 2)
-
-
-@compiled
-def differences(old: Array, new: Array, weights: Array, held: Array) -> tuple[Array, Array]:
-    """The rows whose weight differs between two sorted sets, and by how much. `held` has the old weights."""
-    rows, change = np.empty(len(old) + len(new), np.int64), np.empty(len(old) + len(new))
-    i = j = count = 0
-    while i < len(old) or j < len(new):
-        if j == len(new) or (i < len(old) and old[i] < new[j]):
-            rows[count], change[count] = old[i], -held[old[i]]
-            i += 1
-        else:
-            rows[count], change[count] = new[j], weights[j] - held[new[j]]
-            i += i < len(old) and old[i] == new[j]
-            j += 1
-        count += change[count] != 0
-    return rows[:count], change[:count]
+        return self.columns.solve(F, rate / sigma, sigma, diagonal, gradient)
 
 
 class _ByRows:
@@ -138,8 +68,9 @@ class _ByRows:
         self.ridge[F] = 1 / rate
         self._learn(F)
         if self.system is None or sigma != self.sigma or not self.system.suits(F):
-            factor = _cholesky(gathered(self.K, self.slot[F], self.slot[F]), 1 / rate)
-            self.system, self.sigma = Bordered(self._block, F, factor.T, len(self.slot)), sigma
+            self.system = None  # so that the new factor takes the old one's memory
+            L = ridged_cholesky(lambda: gathered(self.K, self.slot[F], self.slot[F]), 1 / rate)
+            self.system, self.sigma = Bordered(self._block, F, L, len(self.slot)), sigma
         direction = np.concatenate([-gradient[:d], np.zeros(rows.size - d)])
         solved = self.system.solve(F, np.vstack([-rows.times(F, direction), c.T]))
         db = np.linalg.solve(solved[1:] @ c + np.diag(diagonal[d:]), solved[0] @ c - gradient[d:])

@@ -62,7 +62,7 @@ class Rows:
         return _block(*self.parts, rows, scale, self.size)
 
     def add_squares(self, rows: Array, weights: Array, H: Array) -> None:
-        """H += sum_i weights_i (a_i, c_i)(a_i, c_i)' in the lower triangle."""
+        """H += sum_i weights_i (a_i, c_i)(a_i, c_i)' in the upper triangle."""
         if self.entries < self.d / 6:
             _add_sparse_squares(*self.parts[1:], rows, weights, H)
             return
@@ -232,16 +232,16 @@ def _add_sparse_squares(
     weights: Array,
     H: Array,
 ) -> None:
-    d, one = len(H) - c.shape[1], np.uint64(1)
+    d = len(H) - c.shape[1]
     for k in range(len(rows)):
         i = rows[k]
         start, stop = indptr[point[i]], indptr[point[i] + 1]
         for e in range(start, stop):
             row, weight = indices[e], weights[k] * data[e]
-            for other in range(start, e + one):
+            for other in range(e, stop):
                 H[row, indices[other]] += weight * data[other]
         for f in range(c.shape[1]):
             H[d + f, d + f] += weights[k] * c[i, f] ** 2
             weight = weights[k] * c[i, f] * sign[i]
             for e in range(start, stop):
-                H[d + f, indices[e]] += weight * data[e]
+                H[indices[e], d + f] += weight * data[e]
