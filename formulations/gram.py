@@ -40,13 +40,17 @@ class Gram:
 
     def fill(self, sources: Array, targets: Array, K: Array) -> None:
         """`block`, written into K."""
-        at = self._blocks.at
+        at, count = self._blocks.at, len(sources)
+        if count == 0:
+            return
+        parts = spans(count, math.ceil(count / math.ceil(count / 384)))  # each core copies the rows of its tile
 
-        def work(part: slice) -> None:
+        def work(rows: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
-                K[:, part] = finite(at(targets[part], sources)).T
+                for part in parts:
+                    K[part, rows] = finite(at(targets[rows], sources[part])).T
 
-        parallel.each(work, spans(len(targets) if len(sources) else 0, max(256, 2**17 // max(len(sources), 1))))
+        parallel.each(work, spans(len(targets), min(max(256, 2**16 // count), 4096)))
 
     def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
         """Two numbers for each target i: sum_j beta_j K_ij, and sum_j weights_j |K_ij|."""
