@@ -25,6 +25,7 @@ class Iterate:
         self.rows, self.v, self.sigma, self.steps, self.travel = rows, v, sigma, 0, 0.0
         self.everyone, self.restless = np.arange(len(form)), np.zeros(len(form), dtype=bool)
         self.all_p, self.all_u, self.all_centre = np.array(form.p), np.array(form.u), centre
+        self.involved, self.none_flat = bool(form.c.all()), np.zeros(len(form.q), dtype=bool)
         self.least_reach = form.reach or 1e-6 * unit
         r = self.all_p - rows.times(self.everyone, v) if v.any() else self.all_p
         self.all_alpha = np.clip((centre + sigma * r) / (1 + sigma * form.d if len(form.curved) else 1), 0, self.all_u)
@@ -41,14 +42,13 @@ class Iterate:
 
     def flat(self, F: Array) -> Array:
         """Which intercepts none of these working rows involves, so that Newton's matrix has no curvature there."""
-        c = self.form.c
-        if len(F) and c[self.W[F[0]]].all():
-            return np.zeros(c.shape[1], dtype=bool)
-        return np.asarray(~c[self.W[F]].any(axis=0))
+        if len(F) and (self.involved or self.form.c[self.W[F[0]]].all()):
+            return self.none_flat
+        return np.asarray(~self.form.c[self.W[F]].any(axis=0))
 
     def level(self) -> None:
         """Minimise along each flat intercept alone, over all the rows, until one is free or the equality holds."""
-        for k in np.flatnonzero(self.flat(self.F)):
+        for k in self.flat(self.F).nonzero()[0]:
             self._store()
             imbalance, place = self.form.imbalance(self.all_alpha), self.rows.d + k
             unmet = imbalance.value[k] if abs(imbalance.value[k]) > imbalance.error[k] else 0.0
@@ -80,7 +80,13 @@ class Iterate:
         Returns the worst violation among the rows that were resting. The caller must `respond` next.
         """
         self._store()
-        return self._choose(self.all_p - self.rows.times(self.everyone, self.v), band)
+        if len(self.W) < len(self.form) / 4 or band < 1e-3 * self.least_reach:  # this clears their rounding too
+            return self._choose(self.all_p - self.rows.times(self.everyone, self.v), band)
+        r, resting = np.empty(len(self.form)), np.ones(len(self.form), dtype=bool)
+        r[self.W], resting[self.W] = self.r, False
+        rest = np.flatnonzero(resting)
+        r[rest] = self.all_p[rest] - self.rows.times(rest, self.v)
+        return self._choose(r, band)
 
     def widen(self) -> None:
         """Screen again with a wider band, and step back if the rows that were resting object to where we are."""
@@ -103,7 +109,7 @@ class Iterate:
         self._store()
         free = (snapped > 0) & (snapped < self.u)
         self._work_on(self.W[free], self.r[free])
-        self.band, used = np.inf, np.flatnonzero(self.all_alpha)
+        self.band, used = np.inf, np.flatnonzero(self.all_alpha > 0)
         self.total = self.rows.add(used, self.all_alpha[used], np.zeros(self.rows.size))
 
     def slide(self, move: Array) -> None:
@@ -122,9 +128,11 @@ class Iterate:
 
     def respond(self) -> None:
         """Bring z and alpha in line with the centre and sigma."""
-        damping = 1 / (1 + self.sigma * self.form.d[self.W]) if len(self.form.curved) else np.ones(len(self.W))
-        self.rate, self.z = self.sigma * damping, (self.centre + self.sigma * self.r) * damping
-        self._move(np.zeros(len(self.W)), 0.0)
+        self.rate, self.z = np.full(len(self.W), self.sigma), self.centre + self.sigma * self.r
+        if len(self.form.curved):
+            damping = 1 + self.sigma * self.form.d[self.W]
+            self.rate, self.z = self.rate / damping, self.z / damping
+        self._move(self.rate, 0.0)
 
     def advance(self, direction: Array, gradient: Array) -> bool:
         """Move to the minimum along a direction. Returns whether anything makes that more than a Newton step."""
@@ -175,19 +183,21 @@ def _unsettled(
     r: Array, alpha: Array, centre: Array, u: Array, old: Array, restless: Array, sigma: float, band: float
 ) -> tuple[Array, float]:
     """The new working rows, and the worst miss. A row that was once wrongly left to rest is kept for good."""
-    W, count, missed, working = np.empty(len(r), np.int64), 0, 0.0, np.zeros(len(r), np.bool_)
-    working[old] = True
+    W, count, missed = np.empty(len(r), np.int64), 0, 0.0
+    working, stays = np.zeros(len(r), np.bool_), np.empty(len(r), np.bool_)
+    for i in old:
+        working[i] = True
+    for i in range(len(r)):  # without branches, so that it vectorises
+        a, z = alpha[i], centre[i] + sigma * r[i]
+        rests = (((a == 0) & (z < -sigma * band)) | ((a == u[i]) & (z - sigma * band > u[i]))) & (not restless[i])
+        restless[i] |= (len(old) > 0) & (not working[i]) & (not rests) & ((r[i] if a == 0 else -r[i]) > 0)
+        centre[i], stays[i] = (a if rests else centre[i]), not rests
     for i in range(len(r)):
-        low = (alpha[i] == 0) & (centre[i] + sigma * (r[i] + band) < 0)
-        high = (alpha[i] == u[i]) & (centre[i] + sigma * (r[i] - band) > u[i])
-        if (low | high) and not restless[i]:
-            centre[i] = alpha[i]
-            continue
-        violation = r[i] if alpha[i] == 0 else -r[i]
-        if len(old) and not working[i] and violation > 0:
-            restless[i], missed = True, max(missed, violation)
         W[count] = i
-        count += 1
+        count += stays[i]
+    for i in W[:count]:
+        if len(old) and not working[i]:
+            missed = max(missed, r[i] if alpha[i] == 0 else -r[i])
     return W[:count], missed
 
 

@@ -66,6 +66,9 @@ class Rows:
         if self.entries < self.d / 6:
             _add_sparse_squares(*self.parts[1:], rows, weights, H)
             return
+        if self.size <= 32 or len(rows) * self.size**2 < 500_000:
+            _add_dense_squares(self.parts, rows, weights, H)
+            return
 
         def work(part: slice) -> Array:
             total = np.zeros_like(H) if part.start else H
@@ -218,6 +221,23 @@ def _block(
         for f in range(c.shape[1]):
             out[k, d + f] = c[i, f] * scale[k]
     return out
+
+
+@compiled
+def _add_dense_squares(parts: Any, rows: Array, weights: Array, H: Array) -> None:
+    """For matrices so small that a call of BLAS costs more than it saves."""
+    n = len(H)
+    for first in range(0, len(rows), 128):
+        some, weight = rows[first : first + 128], weights[first : first + 128]
+        M, weighted = _block(*parts, some, np.ones(len(some)), n).T.copy(), np.empty(len(some))
+        for f in range(n):
+            for k in range(len(some)):
+                weighted[k] = weight[k] * M[f, k]
+            for g in range(f, n):
+                total = 0.0
+                for k in range(len(some)):
+                    total += weighted[k] * M[g, k]
+                H[f, g] += total
 
 
 @compiled
