@@ -15,7 +15,7 @@ from formulations import RBF, Dataset, KernelDual, SoftMargin
 
 
 def scale(source: Source) -> Iterator[str]:
-    """Peak memory is the whole process's: Python, the libraries, the data and the solve."""
+    """Peak memory is the whole process's: Python, the libraries, the data and one solve."""
     lines = ["### Scale\n", "| Problem | Time | Data | Peak memory | Gap |", "| --- | --- | --- | --- | --- |"]
     for kind, n in (("linear", 200_000), ("linear", 2_000_000), ("RBF", 100_000)):
         seconds, shape, peak, gap = apart(_measure, kind, n)
@@ -36,8 +36,10 @@ def first_call(source: Source) -> Iterator[str]:
 def _measure(kind: str, n: int) -> tuple[float, tuple[int, ...], float, float]:
     X, y = noisy_plane(n, 50) if kind == "linear" else noisy_shell(n, 10)
     state = SoftMargin if kind == "linear" else partial(KernelDual, kernel=RBF(0.1))
+    svm_qp.solve(state(Dataset(X, y)))
+    peak = _peak_bytes()  # of one solve: the race holds one solution while it finds the next
     run = race(lambda: svm_qp.solve(state(Dataset(X, y))), {})[0]
-    return run.seconds, X.shape, _peak_bytes(), run.result.certificate.relative_gap
+    return run.seconds, X.shape, peak, run.result.certificate.relative_gap
 
 
 def _peak_bytes() -> float:

@@ -1,0 +1,51 @@
+"""The benchmark's own arithmetic: ratios, means and the peers' true gaps. Nothing here is timed."""
+
+import numpy as np
+import pytest
+from problems import blobs
+from sklearn.svm import SVC
+
+import svm_qp
+from benchmarks import linear, rbf
+from benchmarks.data import Source
+from benchmarks.report import Table
+from benchmarks.timing import Timed, race
+from formulations import RBF, Dataset, KernelDual, SoftMargin
+
+
+def test_a_table_gives_each_peer_over_us_and_the_geometric_mean():
+    table = Table("Suite")
+    table.add("a", 0.5, {"peer": (Timed(1.0), 1e-3)})
+    table.add("b", 2.0, {"peer": (Timed(1.0), None)})
+    table.add("c", 0.1, {"peer": (Timed(2.7, cut_off=True), None)})
+    assert table.markdown().splitlines()[4:] == [
+        "| a | 500 ms | 2.0× (1e-03) |",
+        "| b | 2.00 s | 0.50× |",
+        "| c | 100 ms | > 27× |",
+        "| **Geometric mean** |  | **3.0×** |",
+    ]
+
+
+def test_a_linear_peers_gap_is_that_of_its_model():
+    X, y = np.array([[-1.0], [1.0]]), np.array([-1.0, 1.0])  # the optimum is 1/2, at w = 1
+    runs = {"right": Timed(1, (np.array([1.0]), 0.0)), "long": Timed(1, (np.array([2.0]), 0.0))}
+    gaps = linear._with_gaps(runs, X, y, 1, 0.5)
+    assert (gaps["right"][1], gaps["long"][1]) == (0.0, 0.75)
+
+
+def test_an_rbf_peers_gap_follows_its_tolerance():
+    X, y = blobs(0, 200, 4, 1.0)
+    optimum = svm_qp.solve(KernelDual(Dataset(X, y), RBF(0.3))).objective
+    loose, tight = (rbf._gap(SVC(gamma=0.3, tol=tol).fit(X, y), X, y, optimum) for tol in (0.5, 1e-9))
+    assert loose > 1e-4 and abs(tight) < 1e-6
+
+
+def test_an_uncertified_answer_stops_the_run():
+    f = SoftMargin(Dataset(*Source(None).load("magic04", "standardised")))
+    with pytest.warns(svm_qp.NotCertifiedWarning), pytest.raises(svm_qp.NotCertifiedWarning):
+        race(lambda: svm_qp.solve(f, "native", refine=False, options={"max_iter": 1}), {})
+
+
+def test_a_wrong_optimum_stops_the_run(tmp_path):
+    with pytest.raises(SystemExit, match=r"should be 882\.648345"):
+        Source(tmp_path).confirm(882.6484, 882.648345)
