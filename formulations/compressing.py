@@ -31,6 +31,18 @@ def entries_per_row(X: Matrix) -> float:
 
 
 @compiled
+def squared_lengths(data: Array, starts: Array) -> Array:
+    """|x|^2 for each compressed row."""
+    lengths = np.empty(len(starts) - 1)
+    for i in range(len(lengths)):
+        total = 0.0
+        for e in range(starts[i], starts[i + 1]):
+            total += data[e] ** 2
+        lengths[i] = total
+    return lengths
+
+
+@compiled
 def _compressed(X: Array, centre: Array) -> tuple[Array, Array, Array]:
     count = 0
     for i in range(len(X)):

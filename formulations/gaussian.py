@@ -12,8 +12,8 @@ import numpy as np
 
 from formulations import parallel
 from formulations.arrays import Array, Matrix, dense, spans
-from formulations.compiling import compiled, compiled_as_written
-from formulations.compressing import compressed, entries_per_row
+from formulations.compiling import compiled_as_written
+from formulations.compressing import compressed, entries_per_row, squared_lengths
 from formulations.distances import FAR, centre_of, roughness_of, worth_densifying
 from formulations.gram import Gram
 from formulations.kernels import RBF
@@ -76,18 +76,7 @@ class GaussianGram(Gram):
 def _entries(X: Matrix, centre: Array | None, gamma: float) -> tuple[Array, Array, Array, Array]:
     """X - centre in compressed rows, and gamma |x - centre|^2."""
     data, indices, starts = compressed(X, centre)
-    return data, indices, starts, gamma * _squared_lengths(data, starts)
-
-
-@compiled
-def _squared_lengths(data: Array, starts: Array) -> Array:
-    lengths = np.empty(len(starts) - 1)
-    for i in range(len(lengths)):
-        total = 0.0
-        for e in range(starts[i], starts[i + 1]):
-            total += data[e] ** 2
-        lengths[i] = total
-    return lengths
+    return data, indices, starts, gamma * squared_lengths(data, starts)
 
 
 @compiled_as_written

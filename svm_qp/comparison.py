@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 from formulations.formulation import Formulation
@@ -14,6 +13,7 @@ from svm_qp.solution import Solution
 from svm_qp.solvers import registry
 from svm_qp.solvers.base import Solver
 from svm_qp.solving import attempt
+from svm_qp.tables import as_html, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,17 +84,10 @@ class Comparison:
         return pd.DataFrame(map(asdict, self.rows)).astype({"support": "Int64", "iterations": "Int64"})
 
     def __repr__(self) -> str:
-        cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
-        return "\n".join([*lines, "", *self.notes, self.verdict])
+        return as_text(self._cells(), (*self.notes, self.verdict))
 
     def _repr_html_(self) -> str:
-        head, *body = self._cells()
-        lines = [f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in line)}</tr>" for line in body]
-        words = "".join(f"<p>{escape(text)}</p>" for text in (*self.notes, self.verdict))
-        header = "".join(f"<th>{cell}</th>" for cell in head)
-        return f"<table><thead><tr>{header}</tr></thead><tbody>{''.join(lines)}</tbody></table>{words}"
+        return as_html(self._cells(), (*self.notes, self.verdict))
 
     def _cells(self) -> list[list[str]]:
         def shown(value: float | None, style: str) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 from svm_qp.comparison import default_solvers
@@ -11,6 +10,7 @@ from svm_qp.homework.values import sense
 from svm_qp.own_runs import TOLERANCE, Run, best_of, patient, private_copy, run
 from svm_qp.solvers import registry
 from svm_qp.solvers.through_cvxpy import CvxpySolver
+from svm_qp.tables import as_html, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,17 +46,10 @@ class ProblemComparison:
         return pd.DataFrame(map(asdict, self.rows))
 
     def __repr__(self) -> str:
-        cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
-        return "\n".join([*lines, "", *self.notes, self.verdict])
+        return as_text(self._cells(), (*self.notes, self.verdict))
 
     def _repr_html_(self) -> str:
-        head, *body = self._cells()
-        lines = [f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in line)}</tr>" for line in body]
-        words = "".join(f"<p>{escape(text)}</p>" for text in (*self.notes, self.verdict))
-        header = "".join(f"<th>{cell}</th>" for cell in head)
-        return f"<table><thead><tr>{header}</tr></thead><tbody>{''.join(lines)}</tbody></table>{words}"
+        return as_html(self._cells(), (*self.notes, self.verdict))
 
     def _cells(self) -> list[list[str]]:
         cells = [["solver", "side", "objective", "violation", "status"]]

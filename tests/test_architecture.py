@@ -10,7 +10,18 @@ import pytest
 import formulations
 import svm_qp
 
-CORE = ["certifying", "comparison", "display", "errors", "model", "progress", "solution", "solving", "warm_start"]
+CORE = [
+    "certifying",
+    "comparison",
+    "display",
+    "errors",
+    "model",
+    "progress",
+    "solution",
+    "solving",
+    "tables",
+    "warm_start",
+]
 LAYERS = [["formulations"], ["svm_qp.duality"], ["svm_qp.solvers"], [f"svm_qp.{name}" for name in CORE]]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from formulations.arrays import Array
 from formulations.compiling import compiled
+from formulations.compressing import squared_lengths
 from svm_qp.solvers.base import Settings
 from svm_qp.solvers.native.linear.rows import Rows
 
@@ -14,7 +15,7 @@ def coordinate_start(rows: Rows, v: Array, alpha: Array, passes: float, settings
     The equalities are penalised, not imposed: b moves with their residuals, as their multiplier.
     """
     form, everyone = rows.form, np.arange(len(alpha))
-    lengths = form.on_rows(_squared_lengths(*rows.parts[1:4:2]))
+    lengths = form.on_rows(squared_lengths(rows.parts[1], rows.parts[3]))
     penalty = 0.1 * float(lengths.mean()) or 1.0
     curvature = np.maximum(lengths + form.d + penalty * (form.c**2).sum(axis=1), 1e-9 * penalty)
     v[: rows.d] = rows.add(everyone, alpha, np.zeros(rows.size))[: rows.d]
@@ -32,17 +33,6 @@ def coordinate_start(rows: Rows, v: Array, alpha: Array, passes: float, settings
         if work > passes * len(alpha) or violation < 1e-4 * np.abs(form.p[:1]).max() or settings.expired:
             break
     return violation
-
-
-@compiled
-def _squared_lengths(data: Array, indptr: Array) -> Array:
-    lengths = np.zeros(len(indptr) - 1)
-    for j in range(len(lengths)):
-        total = 0.0
-        for e in range(indptr[j], indptr[j + 1]):
-            total += data[e] ** 2
-        lengths[j] = total
-    return lengths
 
 
 @compiled

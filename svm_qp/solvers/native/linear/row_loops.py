@@ -1,0 +1,182 @@
+"""The compiled loops behind `Rows`. Most take its `parts` first: dense rows, compressed rows, point, sign and c."""
+
+from typing import Any
+
+import numpy as np
+
+from formulations.arrays import Array
+from formulations.compiling import compiled
+
+
+@compiled
+def without_empty_columns(indices: Array, width: int) -> tuple[Array, Array]:
+    place = np.zeros(width, np.uint32)
+    for column in indices:
+        place[column] = 1
+    place[0] |= len(indices) == 0
+    used = np.flatnonzero(place)
+    if len(used) == width:
+        return used, indices
+    for k, column in enumerate(used):
+        place[column] = k
+    return used, place[indices]
+
+
+@compiled
+def sparse_products(data: Array, indices: Array, indptr: Array, points: Array, others: Array, d: int) -> Array:
+    """Four of the points at a time are spread out, side by side, and the others look their entries up."""
+    out, spread = np.empty((len(points), len(others))), np.zeros((d, 4))
+    for first in range(0, len(points), 4):
+        group = points[first : first + 4]
+        for k, j in enumerate(group):
+            for e in range(indptr[j], indptr[j + 1]):
+                spread[indices[e], k] = data[e]
+        for m, j in enumerate(others):
+            s0 = s1 = s2 = s3 = 0.0
+            for e in range(indptr[j], indptr[j + 1]):
+                f, x = indices[e], data[e]
+                s0, s1, s2, s3 = (
+                    s0 + x * spread[f, 0],
+                    s1 + x * spread[f, 1],
+                    s2 + x * spread[f, 2],
+                    s3 + x * spread[f, 3],
+                )
+            for k in range(len(group)):
+                out[first + k, m] = (s0, s1, s2, s3)[k]
+        for k, j in enumerate(group):
+            for e in range(indptr[j], indptr[j + 1]):
+                spread[indices[e], k] = 0.0
+    return out
+
+
+@compiled
+def times(
+    X: Array,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    v: Array,
+    out: Array,
+) -> None:
+    d = len(v) - c.shape[1]
+    for k in range(len(rows)):
+        i, total = np.uint64(rows[k]), 0.0
+        j = np.uint64(point[i])
+        if len(indptr):
+            for e in range(indptr[j], indptr[j + np.uint64(1)]):
+                total += data[e] * v[indices[e]]
+        else:
+            for f in range(d):
+                total += X[j, f] * v[f]
+        total *= sign[i]
+        if c.shape[1] == 1:
+            total += c[i, 0] * v[d]
+        else:
+            for f in range(c.shape[1]):
+                total += c[i, f] * v[d + f]
+        out[k] = total
+
+
+@compiled
+def add(
+    X: Array,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    weights: Array,
+    total: Array,
+) -> None:
+    d = len(total) - c.shape[1]
+    for k in range(len(rows)):
+        if weights[k] == 0:
+            continue
+        i = np.uint64(rows[k])
+        j, weight = np.uint64(point[i]), weights[k] * sign[i]
+        if len(indptr):
+            for e in range(indptr[j], indptr[j + np.uint64(1)]):
+                total[indices[e]] += weight * data[e]
+        else:
+            for f in range(d):
+                total[f] += weight * X[j, f]
+        for f in range(c.shape[1]):
+            total[d + f] += weights[k] * c[i, f]
+
+
+@compiled
+def block(
+    X: Array,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    scale: Array,
+    size: int,
+) -> Array:
+    out, d = np.zeros((len(rows), size)), size - c.shape[1]
+    for k in range(len(rows)):
+        i = rows[k]
+        j, s = point[i], sign[i] * scale[k]
+        if len(indptr):
+            for e in range(indptr[j], indptr[j + 1]):
+                out[k, indices[e]] = s * data[e]
+        else:
+            for f in range(d):
+                out[k, f] = s * X[j, f]
+        for f in range(c.shape[1]):
+            out[k, d + f] = c[i, f] * scale[k]
+    return out
+
+
+@compiled
+def add_dense_squares(parts: Any, rows: Array, weights: Array, H: Array) -> None:
+    """For matrices so small that a call of BLAS costs more than it saves."""
+    n = len(H)
+    for first in range(0, len(rows), 128):
+        some, weight = rows[first : first + 128], weights[first : first + 128]
+        M, weighted = block(*parts, some, np.ones(len(some)), n).T.copy(), np.empty(len(some))
+        for f in range(n):
+            for k in range(len(some)):
+                weighted[k] = weight[k] * M[f, k]
+            for g in range(f, n):
+                total = 0.0
+                for k in range(len(some)):
+                    total += weighted[k] * M[g, k]
+                H[f, g] += total
+
+
+@compiled
+def add_sparse_squares(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    point: Array,
+    sign: Array,
+    c: Array,
+    rows: Array,
+    weights: Array,
+    H: Array,
+) -> None:
+    d = len(H) - c.shape[1]
+    for k in range(len(rows)):
+        i = rows[k]
+        start, stop = indptr[point[i]], indptr[point[i] + 1]
+        for e in range(start, stop):
+            row, weight = indices[e], weights[k] * data[e]
+            for other in range(e, stop):
+                H[row, indices[other]] += weight * data[other]
+        for f in range(c.shape[1]):
+            H[d + f, d + f] += weights[k] * c[i, f] ** 2
+            weight = weights[k] * c[i, f] * sign[i]
+            for e in range(start, stop):
+                H[indices[e], d + f] += weight * data[e]
