@@ -61,7 +61,7 @@ class KeptGram(Gram):
         from formulations.row_sums import gather
 
         columns = np.array(targets)
-        parts = spans(len(slots), len(slots) if K.size < 1e5 else len(slots) // 4 + 1)
+        parts = spans(len(slots), len(slots) if K.size < 1e5 or not parallel.spare_core() else len(slots) // 4 + 1)
         parallel.each(lambda part: gather(self.rows, slots[part], columns, K[part]), parts)
         if slots.min(initial=0) < 0:
             K[slots < 0] = self.inner.block(sources[slots < 0], targets)
@@ -75,9 +75,10 @@ class KeptGram(Gram):
 
         kept, n = slots >= 0, len(self.slot)
         terms, sums = (slots[kept], beta[kept], weights[kept]), np.zeros((2, n))
-        parts = spans(n, 256 if 4 * len(targets) < n else n if len(slots) * n < 1e6 else min(n // 2 + 1, 4096))
-        wanted = np.flatnonzero(np.bincount(targets // parts[0].stop))
-        parallel.each(lambda k: row_sums(self.rows, *terms, parts[k].start, parts[k].stop, sums), wanted.tolist())
+        width = 256 if 4 * len(targets) < n else n if len(slots) * n < 1e6 else min(n // 2 + 1, 4096)
+        starts = width * np.flatnonzero(np.bincount(targets // width))
+        together = 1 if parallel.spare_core() else 1 + 2**26 // (width * len(slots) + 1)
+        parallel.each(lambda part: row_sums(self.rows, *terms, starts[part], width, sums), spans(len(starts), together))
         sums = sums.take(targets, axis=1)
         return sums if kept.all() else sums + self.inner.sums(sources[~kept], targets, beta[~kept], weights[~kept])
 

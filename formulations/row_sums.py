@@ -16,16 +16,26 @@ def gathered(matrix: Array, rows: Array, columns: Array) -> Array:
 @compiled_as_written
 def gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
     """`gathered`, written into `out`. Rows that are -1 are passed over."""
-    for k in range(len(rows)):
-        if rows[k] >= 0:
-            row, line = matrix[rows[k]], out[k]
-            for i in range(len(columns)):
-                line[i] = row[np.uint64(columns[i])]
+    lines = np.flatnonzero(rows >= 0)
+    last = len(lines) - 1
+    for k in range(0, len(lines), 4):  # memory serves four rows at once sooner than one after another
+        a, b, c, d = lines[k], lines[min(k + 1, last)], lines[min(k + 2, last)], lines[min(k + 3, last)]
+        r0, r1, r2, r3 = matrix[rows[a]], matrix[rows[b]], matrix[rows[c]], matrix[rows[d]]
+        o0, o1, o2, o3 = out[a], out[b], out[c], out[d]
+        for i in range(len(columns)):
+            j = np.uint64(columns[i])
+            o0[i], o1[i], o2[i], o3[i] = r0[j], r1[j], r2[j], r3[j]
 
 
 @compiled_as_written
-def row_sums(matrix: Array, rows: Array, beta: Array, weights: Array, start: int, stop: int, out: Array) -> None:
-    """out += (beta @ matrix[rows], weights @ |matrix[rows]|) on the columns from start to stop."""
+def row_sums(matrix: Array, rows: Array, beta: Array, weights: Array, starts: Array, width: int, out: Array) -> None:
+    """out += (beta @ matrix[rows], weights @ |matrix[rows]|) on `width` columns from each start."""
+    for start in starts:
+        _row_sums(matrix, rows, beta, weights, start, min(start + width, matrix.shape[1]), out)
+
+
+@compiled_as_written
+def _row_sums(matrix: Array, rows: Array, beta: Array, weights: Array, start: int, stop: int, out: Array) -> None:
     value, size, last = np.zeros(stop - start), out[1, start:stop], len(rows) - 1
     for k in range(0, len(rows), 4):
         at = (k, min(k + 1, last), min(k + 2, last), min(k + 3, last))
