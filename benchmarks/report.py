@@ -32,9 +32,13 @@ class Table:
         ratios = self.ratios()
         lines = [["Problem", "svm-qp", *ratios], ["---"] * (2 + len(ratios)), *map(self._cells, self.rows)]
         if len(self.rows) > 2:
-            means = [f"**{_times(statistics.geometric_mean(values))}**" for values in ratios.values()]
-            lines.append(["**Geometric mean**", "", *means])
+            lines.append(["**Geometric mean**", "", *(f"**{self._mean(name)}**" for name in ratios)])
         return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    def _mean(self, name: str) -> str:
+        """Only a lower bound if the peer was ever cut off."""
+        cut_off = any(peers[name][0].cut_off for _, peers in self.rows.values())
+        return "> " * cut_off + _times(statistics.geometric_mean(self.ratios()[name]))
 
     def _cells(self, problem: str) -> list[str]:
         ours, peers = self.rows[problem]

@@ -22,8 +22,10 @@ def test_a_table_gives_each_peer_over_us_and_the_geometric_mean():
         "| a | 500 ms | 2.0× (1e-03) |",
         "| b | 2.00 s | 0.50× |",
         "| c | 100 ms | > 27× |",
-        "| **Geometric mean** |  | **3.0×** |",
+        "| **Geometric mean** |  | **> 3.0×** |",
     ]
+    table.add("c", 0.1, {"peer": (Timed(2.7), None)})
+    assert table.markdown().endswith("| **3.0×** |\n")
 
 
 def test_a_linear_peers_gap_is_that_of_its_model():
