@@ -1,11 +1,16 @@
-"""The compiled loops behind `Rows`. Most take its `parts` first: dense rows, compressed rows, point, sign and c."""
+"""The compiled loops behind `Rows`. Most take its `parts` first: dense rows, compressed rows, point, sign and c.
+
+The sparse products are kept from being vectorised, because many processors gather more slowly than they load.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from formulations.arrays import Array
-from formulations.compiling import compiled
+from formulations.compiling import compiled, compiled_as_written
+
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 
 
 @compiled
@@ -22,7 +27,7 @@ def without_empty_columns(indices: Array, width: int) -> tuple[Array, Array]:
     return used, place[indices]
 
 
-@compiled
+@compiled_as_written
 def sparse_products(data: Array, indices: Array, indptr: Array, points: Array, others: Array, d: int) -> Array:
     """Four of the points at a time are spread out, side by side, and the others look their entries up."""
     out, spread = np.empty((len(points), len(others))), np.zeros((d, 4))
@@ -62,17 +67,30 @@ def times(
     v: Array,
     out: Array,
 ) -> None:
-    d = len(v) - c.shape[1]
-    for k in range(len(rows)):
-        i, total = np.uint64(rows[k]), 0.0
-        j = np.uint64(point[i])
-        if len(indptr):
-            for e in range(indptr[j], indptr[j + np.uint64(1)]):
-                total += data[e] * v[indices[e]]
-        else:
+    d, last = len(v) - c.shape[1], len(rows) - 1
+    if len(indptr):
+        for k in range(len(rows)):
+            j = np.uint64(point[np.uint64(rows[k])])
+            e, stop, even, odd = indptr[j], indptr[j + _ONE], 0.0, 0.0
+            while e + _ONE < stop:
+                even += data[e] * v[indices[e]]
+                odd += data[e + _ONE] * v[indices[e + _ONE]]
+                e += _TWO
+            if e < stop:
+                even += data[e] * v[indices[e]]
+            out[k] = even + odd
+    else:
+        for k in range(0, len(rows), 4):  # memory serves four rows at once sooner than one after another
+            k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
+            j0, j1 = np.uint64(point[rows[k]]), np.uint64(point[rows[k1]])
+            j2, j3 = np.uint64(point[rows[k2]]), np.uint64(point[rows[k3]])
+            s0 = s1 = s2 = s3 = 0.0
             for f in range(d):
-                total += X[j, f] * v[f]
-        total *= sign[i]
+                s0, s1, s2, s3 = s0 + X[j0, f] * v[f], s1 + X[j1, f] * v[f], s2 + X[j2, f] * v[f], s3 + X[j3, f] * v[f]
+            out[k], out[k1], out[k2], out[k3] = s0, s1, s2, s3
+    for k in range(len(rows)):
+        i = np.uint64(rows[k])
+        total = out[k] * sign[i]
         if c.shape[1] == 1:
             total += c[i, 0] * v[d]
         else:
