@@ -26,7 +26,7 @@ SUITE = {  # the form of the data, and the optima at C = 1 and C = 100
     "w8a": ("sparse", 1486.82059, 140593.323),
     "reuters": ("sparse", 291.628299, 3063.94358),
 }
-LIMIT = 20.0  # seconds, after which a general solver is cut off
+LIMIT = 90.0  # seconds, after which a general solver is cut off
 
 Sides = tuple[Array, Array] | None  # G and h of the constraints G w >= h
 
