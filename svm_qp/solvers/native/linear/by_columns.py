@@ -9,7 +9,7 @@ from svm_qp.solvers.native.linear.rows import Rows
 
 
 class ByColumns:
-    """Solves with  diag(diagonal) + sigma sum_(i in F) weights_i m_i m_i'.
+    """Solves with  diag(diagonal) + sum_(i in F) weights_i m_i m_i'.
 
     While few rows enter and leave F, they are rotated into the factor and out of it. The sum is brought up to
     date only for a new factorisation.
@@ -19,15 +19,15 @@ class ByColumns:
         self.rows, self.summed, self.factored = rows, _Terms(), _Terms()
         self.wear, self.diagonal = np.inf, np.zeros(0)
 
-    def solve(self, F: Array, weights: Array, sigma: float, diagonal: Array, gradient: Array) -> Array:
-        """The direction dv. A new sigma comes with a new array for the diagonal."""
+    def solve(self, F: Array, weights: Array, diagonal: Array, gradient: Array) -> Array:
+        """The direction dv."""
         rows, (changed, change) = self.rows, self.factored.become(F, weights)
         self.wear += len(changed)
-        few = len(changed) <= 25 + rows.size // 15 and diagonal is self.diagonal
+        few = len(changed) <= 25 + rows.size // 15 and np.array_equal(diagonal, self.diagonal)
         if not (few and _rotate(self.upper, rows.block(changed, np.sqrt(np.abs(change))), change)):
-            self._factorise(F, weights, diagonal / sigma)
+            self._factorise(F, weights, diagonal)
             self.diagonal = diagonal
-        return np.asarray(_descent(self.upper, gradient / sigma))
+        return np.asarray(_descent(self.upper, gradient))
 
     def _factorise(self, F: Array, weights: Array, diagonal: Array) -> None:
         changed, change = self.summed.become(F, weights)

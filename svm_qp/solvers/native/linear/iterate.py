@@ -25,7 +25,6 @@ class Iterate:
         self.rows, self.v, self.sigma, self.steps, self.travel = rows, v, sigma, 0, 0.0
         self.everyone, self.restless = np.arange(len(form)), np.zeros(len(form), dtype=bool)
         self.all_p, self.all_u, self.all_centre = np.array(form.p), np.array(form.u), centre
-        self.involved, self.none_flat = bool(form.c.all()), np.zeros(len(form.q), dtype=bool)
         self.least_reach = form.reach or 1e-6 * unit
         r = self.all_p - rows.times(self.everyone, v) if v.any() else self.all_p
         self.all_alpha = np.clip((centre + sigma * r) / (1 + sigma * form.d if len(form.curved) else 1), 0, self.all_u)
@@ -42,9 +41,10 @@ class Iterate:
 
     def flat(self, F: Array) -> Array:
         """Which intercepts none of these working rows involves, so that Newton's matrix has no curvature there."""
-        if len(F) and (self.involved or self.form.c[self.W[F[0]]].all()):
-            return self.none_flat
-        return np.asarray(~self.form.c[self.W[F]].any(axis=0))
+        c = self.form.c
+        if len(F) and c[self.W[F[0]]].all():
+            return np.zeros(c.shape[1], dtype=bool)
+        return np.asarray(~c[self.W[F]].any(axis=0))
 
     def level(self) -> None:
         """Minimise along each flat intercept alone, over all the rows, until one is free or the equality holds."""

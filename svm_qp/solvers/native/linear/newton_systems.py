@@ -21,7 +21,6 @@ class NewtonSystem:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.columns, self.by_rows = rows, ByColumns(rows), _ByRows(rows)
-        self.terms: tuple[float, list[bool]] = (0.0, [])
         self.iterations = 40.0
         """How many steps conjugate gradients have lately needed."""
 
@@ -39,10 +38,9 @@ class NewtonSystem:
         The `flat` intercepts, which no row of F involves, stay where they are.
         """
         rows = self.rows
-        if (terms := (sigma, flat.tolist())) != self.terms:
-            self.terms, self.diagonal = terms, np.append(np.ones(rows.d), sigma * flat)
-        diagonal = self.diagonal
-        if any(terms[1]):
+        diagonal = np.ones(rows.size)
+        diagonal[rows.d :] = sigma * flat
+        if flat.any():
             gradient = np.where(np.append(np.zeros(rows.d, dtype=bool), flat), 0.0, gradient)
         if len(F) == 0:
             return -gradient / diagonal
@@ -52,7 +50,7 @@ class NewtonSystem:
             return direction
         if rows.d > _MAX_COLUMNS or (rows.d > 150 and len(F) < 0.4 * rows.d):
             return self.by_rows.solve(F, rate, sigma, diagonal, gradient)
-        return self.columns.solve(F, rate / sigma, sigma, diagonal, gradient)
+        return self.columns.solve(F, rate / sigma, diagonal / sigma, gradient / sigma)
 
 
 class _ByRows:

@@ -55,18 +55,8 @@ def sparse_products(data: Array, indices: Array, indptr: Array, points: Array, o
 
 
 @compiled
-def times(
-    X: Array,
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    point: Array,
-    sign: Array,
-    c: Array,
-    rows: Array,
-    v: Array,
-    out: Array,
-) -> None:
+def times(parts: Any, rows: Array, v: Array, out: Array) -> None:
+    X, data, indices, indptr, point, sign, c = parts
     d, last = len(v) - c.shape[1], len(rows) - 1
     if len(indptr):
         for k in range(len(rows)):
@@ -100,18 +90,8 @@ def times(
 
 
 @compiled
-def add(
-    X: Array,
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    point: Array,
-    sign: Array,
-    c: Array,
-    rows: Array,
-    weights: Array,
-    total: Array,
-) -> None:
+def add(parts: Any, rows: Array, weights: Array, total: Array) -> None:
+    X, data, indices, indptr, point, sign, c = parts
     d = len(total) - c.shape[1]
     for k in range(len(rows)):
         if weights[k] == 0:
@@ -119,7 +99,7 @@ def add(
         i = np.uint64(rows[k])
         j, weight = np.uint64(point[i]), weights[k] * sign[i]
         if len(indptr):
-            for e in range(indptr[j], indptr[j + np.uint64(1)]):
+            for e in range(indptr[j], indptr[j + _ONE]):
                 total[indices[e]] += weight * data[e]
         else:
             for f in range(d):
@@ -129,18 +109,8 @@ def add(
 
 
 @compiled
-def block(
-    X: Array,
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    point: Array,
-    sign: Array,
-    c: Array,
-    rows: Array,
-    scale: Array,
-    size: int,
-) -> Array:
+def block(parts: Any, rows: Array, scale: Array, size: int) -> Array:
+    X, data, indices, indptr, point, sign, c = parts
     out, d = np.zeros((len(rows), size)), size - c.shape[1]
     for k in range(len(rows)):
         i = rows[k]
@@ -162,7 +132,7 @@ def add_dense_squares(parts: Any, rows: Array, weights: Array, H: Array) -> None
     n = len(H)
     for first in range(0, len(rows), 128):
         some, weight = rows[first : first + 128], weights[first : first + 128]
-        M, weighted = block(*parts, some, np.ones(len(some)), n).T.copy(), np.empty(len(some))
+        M, weighted = block(parts, some, np.ones(len(some)), n).T.copy(), np.empty(len(some))
         for f in range(n):
             for k in range(len(some)):
                 weighted[k] = weight[k] * M[f, k]
@@ -174,17 +144,8 @@ def add_dense_squares(parts: Any, rows: Array, weights: Array, H: Array) -> None
 
 
 @compiled
-def add_sparse_squares(
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    point: Array,
-    sign: Array,
-    c: Array,
-    rows: Array,
-    weights: Array,
-    H: Array,
-) -> None:
+def add_sparse_squares(parts: Any, rows: Array, weights: Array, H: Array) -> None:
+    _, data, indices, indptr, point, sign, c = parts
     d = len(H) - c.shape[1]
     for k in range(len(rows)):
         i = rows[k]

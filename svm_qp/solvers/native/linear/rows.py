@@ -46,25 +46,25 @@ class Rows:
         """a_i.w + c_i.b for these rows."""
         out = np.empty(len(rows))
         if len(rows) * (self.entries + 10) < 600_000:
-            row_loops.times(*self.parts, rows, v, out)
+            row_loops.times(self.parts, rows, v, out)
         else:
             parts = spans(len(rows), min(len(rows) // 4 + 1, 2**17))
-            parallel.each(lambda part: row_loops.times(*self.parts, rows[part], v, out[part]), parts)
+            parallel.each(lambda part: row_loops.times(self.parts, rows[part], v, out[part]), parts)
         return out
 
     def add(self, rows: Array, weights: Array, total: Array) -> Array:
         """total += sum_i weights_i (a_i, c_i)"""
-        row_loops.add(*self.parts, rows, weights, total)
+        row_loops.add(self.parts, rows, weights, total)
         return total
 
     def block(self, rows: Array, scale: Array) -> Array:
         """A dense copy of these rows, each times its scale."""
-        return row_loops.block(*self.parts, rows, scale, self.size)
+        return row_loops.block(self.parts, rows, scale, self.size)
 
     def add_squares(self, rows: Array, weights: Array, H: Array) -> None:
         """H += sum_i weights_i (a_i, c_i)(a_i, c_i)' in the upper triangle."""
         if self.entries < self.d / 6:
-            row_loops.add_sparse_squares(*self.parts[1:], rows, weights, H)
+            row_loops.add_sparse_squares(self.parts, rows, weights, H)
             return
         if self.size <= 32 or len(rows) * self.size**2 < 500_000:
             row_loops.add_dense_squares(self.parts, rows, weights, H)
