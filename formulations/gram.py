@@ -43,7 +43,7 @@ class Gram:
         at, count = self._blocks.at, len(sources)
         if count == 0:
             return
-        parts = spans(count, math.ceil(count / math.ceil(count / 384)))  # each core copies the rows of its tile
+        parts = _even_spans(count, 384)  # each core copies the rows of its tile
 
         def work(rows: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -57,7 +57,7 @@ class Gram:
         sums, count, at = np.zeros((2, len(targets))), len(sources), self._blocks.at
         if count == 0:
             return sums
-        parts = spans(count, math.ceil(count / math.ceil(count / 768)))
+        parts = _even_spans(count, 768)
         height = 512 if sp.issparse(self.A) or self.A.shape[1] > 200 else max(128, 2**16 // min(count, 768))
 
         def work(rows: slice) -> None:
@@ -69,6 +69,11 @@ class Gram:
 
         parallel.each(work, spans(len(targets), height))
         return sums
+
+
+def _even_spans(count: int, most: int) -> list[slice]:
+    """As few slices of at most this size as cover range(count), and about equal."""
+    return spans(count, math.ceil(count / math.ceil(count / most)))
 
 
 def gram_of(kernel: Kernel, A: Matrix, B: Matrix, *, large: bool) -> Gram:
