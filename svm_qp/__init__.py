@@ -32,38 +32,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Certificate",
-    "InfeasibleError",
-    "NotCertifiedWarning",
-    "NotPSDError",
-    "NotSeparableError",
-    "Solution",
-    "UnboundedError",
-    "audit",
-    "available_solvers",
-    "c_path",
-    "certify",
-    "check_duality",
-    "check_model",
-    "compare",
-    "compare_problems",
-    "compile_ahead",
-    "cross_validate",
-    "dualize",
-    "explore",
-    "leave_one_out",
-    "load",
-    "prove",
-    "register_solver",
-    "solve",
-]
-
 _HOMES = {
     "Certificate": "svm_qp.duality.certificate",
     "NotCertifiedWarning": "svm_qp.duality.reasons",
-    "NotPSDError": "formulations.data.errors",
-    "NotSeparableError": "formulations.data.errors",
     "Solution": "svm_qp.core.solution",
     "audit": "svm_qp.auditing",
     "available_solvers": "svm_qp.solvers.registry",
@@ -91,6 +62,8 @@ _SUBMODULES = ("estimators", "plot", "theory")
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
+    if name == "__all__":  # computed here, since listing the names of `formulations` imports it
+        return sorted({*_HOMES, *import_module("formulations").__all__})
     if name in _SUBMODULES:
         return import_module(f"svm_qp.{name}")
     if not name.startswith("_") and name in (formulations := import_module("formulations")).__all__:
@@ -99,7 +72,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_SUBMODULES, *import_module("formulations").__all__})
+    return sorted({*__getattr__("__all__"), *_SUBMODULES})
 
 
 class _ReleasedPaths:

@@ -6,7 +6,7 @@ from formulations.numerics.arrays import Array
 
 
 class NotPSDError(ValueError):
-    """The kernel is not positive semidefinite on the data, so the dual is not convex."""
+    """The kernel is not positive semidefinite on the data, or its values are rounded too coarsely for the model."""
 
 
 class NotSeparableError(ValueError):

@@ -44,6 +44,7 @@ class KernelSpace(Space):
     """
 
     explicit = False
+    _skew: Array | None = None  # (K - K') / 2, if rounding left K asymmetric
 
     def __init__(self, kernel: Kernel, X: Matrix, rows: Array) -> None:
         self.kernel = kernel
@@ -88,10 +89,15 @@ class KernelSpace(Space):
         """Go over to K + shift I. The matrix is this space's own, so values that others share stay as they are."""
         points = np.arange(self.count)
         K = self.gram(points)
+        self._skew = None if np.array_equal(K, K.T) else (K - K.T) / 2
+        self.is_shifted = True
         self.diagonal_shift = make_psd(K, full_precision=self.kernel.full_precision)
         self.values = StoredGram(self.kernel, K)
         self.index = points
         self.copies = False
+
+    def added_scores(self, w: Array) -> Array:
+        return self.diagonal_shift * w - (0.0 if self._skew is None else self._skew @ w)
 
     @cached_property
     def X(self) -> Matrix:

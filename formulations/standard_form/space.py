@@ -28,6 +28,7 @@ class Space(ABC):
     universal = False
     """Whether distinct points are linearly independent."""
     diagonal_shift = 0.0
+    is_shifted = False
     """What was added to the Gram matrix's diagonal, where the rounding of its entries had made it indefinite."""
     X: Matrix
     """The points' coordinates, or the rows of the data that they come from."""
@@ -135,6 +136,10 @@ class Space(ABC):
     def mean(self, count: int) -> Array | None:
         """The mean of the points, if subtracting it would take no more memory than they do."""
         return None
+
+    def added_scores(self, w: Array) -> Array:
+        """The points' scores here, less those that the model predicts. They differ only in a space that `is_shifted`."""
+        return np.zeros(self.count)
 
     def translated(self, shift: Array, count: int) -> "Space":
         """The space of the points phi_j - shift."""

@@ -12,6 +12,7 @@ from svm_qp.core.model import Model
 from svm_qp.core.solution import ROLES, Solution
 from svm_qp.duality.checker import Verdict
 from svm_qp.duality.intercepts import coupled_intervals, intercept_intervals
+from svm_qp.duality.shift import require_small_effect, residual_changes
 from svm_qp.stats import Stats
 
 _BEYOND, _ON, _INSIDE, _MISCLASSIFIED = (
@@ -20,7 +21,8 @@ _BEYOND, _ON, _INSIDE, _MISCLASSIFIED = (
 
 
 def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Solution:
-    """Translate a judged candidate into the user's rows, labels and units."""
+    """Translate a judged candidate into the user's rows, labels and units, on the Gram matrix as it was given."""
+    require_small_effect(verdict.certificate, formulation.easier())
     form = verdict.form
     point = verdict.candidate
     unit, centred_b = formulation.model_from_form(point.b)
@@ -34,6 +36,8 @@ def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Soluti
     exact = stats.finish == "settled"
     slack, roles = _slack_and_roles(formulation, verdict, unit, exact)
     square = form.space.squared_norm(point.w)
+    if form.space.is_shifted:
+        square -= float(point.w @ form.space.added_scores(point.w))
     return Solution(
         formulation,
         verdict.certificate,
@@ -55,14 +59,15 @@ def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Soluti
 def _slack_and_roles(formulation: Formulation, verdict: Verdict, unit: float, exact: bool) -> tuple[Array, Array]:
     """For each row of the form. Short of the `exact` optimum, a residual is known only to about sqrt(gap)."""
     form = verdict.form
-    r = verdict.r.value / unit
+    changes = residual_changes(form, verdict.candidate.w) / unit
+    r = verdict.r.value / unit + changes
     tolerance = zero_tolerance(verdict.r) / unit
     if not exact:
         tolerance += min(verdict.certificate.relative_gap**0.5, 1e-3)
-    on_margin = np.abs(r) <= tolerance
     slack = np.maximum(r, 0.0)
     if exact:
-        slack[on_margin] = 0.0
+        slack[np.abs(r) <= tolerance] = 0.0
+    on_margin = np.abs(r) <= tolerance + np.minimum(np.abs(changes), 1e-3 * (form.target_size or 1.0))
 
     boundary = formulation.misclassified_above + form.penalty.tightening(verdict.candidate.w)
     violating = np.where(r > boundary + tolerance, _MISCLASSIFIED, _INSIDE)

@@ -9,6 +9,7 @@ import numpy as np
 from formulations.numerics import limits
 from formulations.standard_form.form import Candidate
 from svm_qp.duality.checker import Verdict, judge
+from svm_qp.duality.reasons import Reason
 from svm_qp.duality.witness import Witness, find_witness, side_witness, twin_witness
 from svm_qp.solvers import automatic
 from svm_qp.solvers.base import Instance, Settings, Solver
@@ -32,7 +33,10 @@ class Answer:
     @property
     def can_improve(self) -> bool:
         """Whether another solver could remove the doubt."""
-        return self.in_doubt and automatic.can_improve(self.verdict.certificate, self.stats.finish)
+        certificate = self.verdict.certificate
+        if certificate.codes == (Reason.SHIFT,):
+            return False
+        return self.in_doubt and automatic.can_improve(certificate, self.stats.finish)
 
 
 def best_answer(instance: Instance, solvers: list[Solver], settings: Settings, refine: bool) -> Answer | Witness:

@@ -56,8 +56,8 @@ class Solution(Named):
 
     @property
     def objective(self) -> float:
-        """The primal objective, whichever side was solved."""
-        return self.certificate.primal
+        """The primal objective of the model that predicts, whichever side was solved."""
+        return self.certificate.primal + self.certificate.shift_cost
 
     @cached_property
     def support(self) -> Array:

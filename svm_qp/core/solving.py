@@ -71,7 +71,7 @@ def solve(
 
     Raises:
         NotSeparableError: No hard margin exists. The error carries the proof.
-        NotPSDError: The kernel is not positive semidefinite on the data.
+        NotPSDError: The kernel is not positive semidefinite on the data, or its values are rounded too coarsely.
         InfeasibleError, UnboundedError: A problem of your own has no optimum. The error carries the proof.
         ValueError: A formulation of your own states one problem for cvxpy and another as its standard form.
 

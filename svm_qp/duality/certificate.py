@@ -43,6 +43,8 @@ class Certificate(Named):
         strongly_convex: Whether the objective has the term 1/2 |w|^2, so that the gap says something about w.
         shift: The bounds are those of the problem whose Gram matrix is K + shift I. It is 0 unless the rounding of
             the entries of K, as in float32, had made that indefinite.
+        shift_effect: The most that the shift moves a training row's decision value, as a share of the margin.
+        shift_cost: The model's objective on K as it was given, less its objective on the shifted matrix.
         sense: 1 if the primal minimises, and -1 if it maximises.
     """
 
@@ -58,6 +60,8 @@ class Certificate(Named):
     shift: float = field(default=0.0, repr=False)
     codes: tuple[Reason, ...] = field(default=(), repr=False)
     sense: int = field(default=1, repr=False)
+    shift_effect: float = field(default=0.0, repr=False)
+    shift_cost: float = field(default=0.0, repr=False)
 
     @property
     def ok(self) -> bool:
@@ -86,6 +90,8 @@ class Certificate(Named):
         bounds = f"{lower:.12g} <= optimum <= {upper:.12g} (relative gap {self.relative_gap:.1e})"
         if self.shift:
             bounds += f", with a shift of {self.shift:.1e} on the Gram matrix's diagonal"
+        if self.shift_cost:
+            bounds += f"; without the shift, the model's objective is {self.primal + self.shift_cost:.12g}"
         return f"{verdict}: {bounds}" + (f"\n{self.reason}" if self.reason else "")
 
     def _repr_html_(self) -> str:
@@ -156,4 +162,6 @@ def bounds_of(certificate: "Certificate") -> dict[str, str]:
     }
     if certificate.shift:
         facts["shift on the Gram matrix's diagonal"] = f"{certificate.shift:.1e}"
+    if certificate.shift_cost:
+        facts["objective without the shift"] = f"{certificate.primal + certificate.shift_cost:.12g}"
     return facts

@@ -4,6 +4,7 @@
 2. Move each half to feasibility (`repair`).
 3. Evaluate both objectives there, rounded outwards (`bounds`). The optimum lies between them.
 4. Compare the gap, and how far the repairs moved the candidate, with the tolerance.
+5. If a rounded Gram matrix was shifted, require that the shift hardly changes the model (`shift`).
 
 If rounding makes up much of a gap that is too wide, all this is done again with compensated sums. For a
 kernel model, the last resort is double-double arithmetic (`extended`).
@@ -17,7 +18,7 @@ import numpy as np
 from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality import extended
+from svm_qp.duality import extended, shift
 from svm_qp.duality.bounds import Bound, lower_bound, lower_bound_from, relative_gap, row_gaps, upper_bound
 from svm_qp.duality.certificate import KKT, Certificate
 from svm_qp.duality.intercepts import best_intercepts
@@ -56,7 +57,7 @@ def judge(form: StandardForm, given: Candidate, tol: float) -> Verdict:
 
 def is_limited_by_rounding(certificate: Certificate) -> bool:
     """Whether a candidate that is not certified might be so in finer arithmetic."""
-    return not certificate.ok and certificate.gap < 100 * certificate.allowance
+    return not certificate.ok and Reason.SHIFT not in certificate.codes and certificate.gap < 100 * certificate.allowance
 
 
 def _judge_extended(verdict: Verdict) -> Verdict | None:
@@ -153,7 +154,7 @@ def _verdict(
         certificate = certificate.faulted(Reason.PRIMAL_INFEASIBLE, moved=point.moved)
     if not moved <= tol:
         certificate = certificate.faulted(Reason.DUAL_INFEASIBLE, moved=moved)
-    return Verdict(form, candidate, r, certificate)
+    return Verdict(form, candidate, r, shift.charged(certificate, form, candidate, r.value))
 
 
 def _is_zero(form: StandardForm, alpha: Array, upper: Bound, lower: Bound) -> bool:

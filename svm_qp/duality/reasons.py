@@ -17,6 +17,7 @@ class Reason(StrEnum):
     NO_FEASIBLE_MULTIPLIERS = "no_feasible_multipliers"
     PRIMAL_INFEASIBLE = "primal_infeasible"
     DUAL_INFEASIBLE = "dual_infeasible"
+    SHIFT = "shift"
     STRAY_MULTIPLIER = "stray_multiplier"
     UNCHECKED_STATEMENT = "unchecked_statement"
     OTHER_DATA = "other_data"
@@ -41,6 +42,11 @@ _PROSE = {
     ),
     Reason.PRIMAL_INFEASIBLE: "The primal point is infeasible: repair moved it by {moved:.1e}, relatively.",
     Reason.DUAL_INFEASIBLE: "The multipliers are infeasible: repair moved them by {moved:.1e}, relatively.",
+    Reason.SHIFT: (
+        "The Gram matrix is rounded too coarsely for this model. It is positive semidefinite only with a shift of "
+        "{shift:.1e} on its diagonal, which moves a training row's decision value by {effect:.3g} times the margin, "
+        "where {limit:g} is allowed. Predictions have no shift, so they would come from another model."
+    ),
     Reason.STRAY_MULTIPLIER: "A row of weight 0 has a multiplier.",
     Reason.UNCHECKED_STATEMENT: (
         "The bounds are those of standard_form(), and state() could not be checked against it: {why}."

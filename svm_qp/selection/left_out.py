@@ -128,7 +128,7 @@ def _reasons_without_a_fit(solution: Solution, values: Array, trusted: bool) -> 
         alpha = solution._point.alpha
         if form.c[free_rows(form, alpha)].any(axis=0).all():
             reasons[form.per_sample(alpha) == 0] = "not support"
-        reasons[solution.slack > formulation.misclassified_above + _TIE] = "misclassified"
+        reasons[solution.slack > formulation.misclassified_above + _doubt(solution)] = "misclassified"
     reasons[data.sample_weight == 0] = "not support"
     if formulation.labels is None:
         return reasons
@@ -139,6 +139,11 @@ def _reasons_without_a_fit(solution: Solution, values: Array, trusted: bool) -> 
             values[last] = -1.0 if k else 1.0
             reasons[last] = "last of its class"
     return reasons
+
+
+def _doubt(solution: Solution) -> float:
+    """How far from 0 a decision value must be for a refit to give it the same sign. A refit has a shift of its own."""
+    return _TIE + 2 * solution.certificate.shift_effect
 
 
 def _by_duality(solution: Solution, wanted: Array) -> Iterator[tuple[Array, Array]]:
@@ -156,7 +161,7 @@ def _by_duality(solution: Solution, wanted: Array) -> Iterator[tuple[Array, Arra
         if found := {i: alpha for i, alpha in proposals.items() if alpha is not None}:
             reached = np.array(list(found))
             values, error_bounds = decisions_without(products, reached, np.array(list(found.values())))
-            sure = np.abs(values) > error_bounds + _TIE
+            sure = np.abs(values) > error_bounds + _doubt(solution)
             proved += int(sure.sum())
             yield form.sample[reached[sure]], values[sure]
         tried += len(proposals)

@@ -28,6 +28,7 @@ from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
 from svm_qp.duality.checker import judge
 from svm_qp.duality.reasons import NotCertifiedWarning
+from svm_qp.duality.shift import require_small_effect
 from svm_qp.selection.pieces import Knot, between, follow
 from svm_qp.selection.scope import is_textbook, require_C
 from svm_qp.solvers.finish.active_set import at_zero, free_rows, is_optimal, settle
@@ -211,8 +212,9 @@ def _require_path(formulation: Formulation, C_min: float, C_max: float) -> None:
 
 
 def _failures(knot: Knot, tol: float) -> list[str]:
-    reason = judge(knot.form, knot.point, tol).certificate.reason
-    return [f"C = {knot.C:.3g}. {reason}"] if reason else []
+    certificate = judge(knot.form, knot.point, tol).certificate
+    require_small_effect(certificate, [f"keep C_max well below {knot.C:.3g}"])
+    return [] if certificate.ok else [f"C = {knot.C:.3g}. {certificate.reason}"]
 
 
 class _Events:
