@@ -91,6 +91,9 @@ class LinearProblems(Named):
         if self.class_weight is None:
             return [self._stated(Dataset(X, y, sample_weight=s))]
         weighted = s * self.class_weight[y]
+        if y.min() == y.max():  # only y_i x_i enters the problem, so negating a row and its label gives it two classes
+            is_first = np.arange(len(y)) == 0
+            X, y = sp.diags_array(1.0 - 2 * is_first) @ X, y ^ is_first
         if self.is_joint or self.outputs == 1:
             return [self._stated(Dataset(X, y, sample_weight=weighted))]
         # One class against the rest, whose class weights LIBLINEAR does not apply.

@@ -4,12 +4,14 @@ Every name of the `formulations` package, in which problems are stated, is also 
 is first used.
 """
 
+# ruff: noqa: F401
+
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from formulations.data.errors import NotPSDError, NotSeparableError
+    from formulations import *  # noqa: F403
     from formulations.derivation.dual import dualize
     from svm_qp.auditing import audit
     from svm_qp.core.certifying import certify, check_duality

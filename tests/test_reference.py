@@ -55,8 +55,10 @@ def anchors(page):
 
 @pytest.mark.parametrize("module", MODULES)
 def test_every_exported_name_is_listed(module):
-    errors = {"NotPSDError", "NotSeparableError"} & names(section("`svm_qp`"))
-    assert set(import_module(module).__all__) - names(section(f"`{module}`")) - errors == set()
+    listed = names(section(f"`{module}`"))
+    if module in ("svm_qp", "formulations"):  # a name that both export is listed once
+        listed = names(section("`svm_qp`")) | names(section("`formulations`"))
+    assert set(import_module(module).__all__) - listed == set()
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -98,3 +100,9 @@ def test_links_and_anchors_resolve(page):
         return target.exists() and (not anchor or anchor in anchors(target))
 
     assert [link for link in links(page) if not resolves(link)] == []
+
+
+def test_a_star_import_gives_every_public_name():
+    imported = {}
+    exec("from svm_qp import *", imported)
+    assert {"Dataset", "Custom", "RBF", "solve", *import_module("formulations").__all__} <= set(imported)

@@ -241,7 +241,7 @@ class Formulation(Named, ABC):
         """Changes of this model's own parameters that leave float64 more digits to certify with."""
         parameters = self.parameter_values()
         if parameters.get("nu", 1.0) < 1:
-            return ["raise nu"]
+            return ["lower C"] if "C" in parameters else ["raise nu"]
         if math.isinf(getattr(self, "C", 0.0)):
             return ["use a soft margin with a finite C"]
         return ["lower C"] if "C" in parameters else []

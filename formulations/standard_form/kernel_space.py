@@ -89,7 +89,9 @@ class KernelSpace(Space):
         """Go over to K + shift I. The matrix is this space's own, so values that others share stay as they are."""
         points = np.arange(self.count)
         K = self.gram(points)
-        self._skew = None if np.array_equal(K, K.T) else (K - K.T) / 2
+        if not np.array_equal(K, K.T):  # the cache takes K for symmetric, so ask the kernel which way round it is
+            given = self.kernel(self.X, self.landmarks)
+            self._skew = (given - given.T) / 2
         self.is_shifted = True
         self.diagonal_shift = make_psd(K, full_precision=self.kernel.full_precision)
         self.values = StoredGram(self.kernel, K)

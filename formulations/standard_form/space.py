@@ -138,7 +138,7 @@ class Space(ABC):
         return None
 
     def added_scores(self, w: Array) -> Array:
-        """The points' scores here, less those that the model predicts. They differ only in a space that `is_shifted`."""
+        """The points' scores here, less those that the model predicts. They differ only if it `is_shifted`."""
         return np.zeros(self.count)
 
     def translated(self, shift: Array, count: int) -> "Space":

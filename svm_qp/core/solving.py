@@ -122,7 +122,8 @@ def attempt(formulation: Formulation, solver: str = "auto", **arguments: Any) ->
     solution = replace(solution, certificate=certificate, stats=stats)
     if answer.excuse is not None:
         diagnosis = f"Not certified: {stats.solver} gave no answer ({answer.excuse})."
-        return Attempt(solution, diagnosis, "Try another solver.")
+        is_late = stats.status == "time_limit"
+        return Attempt(solution, diagnosis, remedies.remedy(solution, late=True) if is_late else "Try another solver.")
     wrong = remedies.diagnosis(solution)
     return Attempt(solution, wrong, wrong and remedies.remedy(solution, late=settings.expired, refine=call.refine))
 

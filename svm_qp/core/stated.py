@@ -91,7 +91,7 @@ def _solved_as_built(formulation: Formulation, settings: Settings) -> Proposal:
         with BUILDING:
             scaled = Scaled(program, formulation.side, units)
         run = CLARABEL.run(scaled.problem, settings)
-        if run.status not in ("failed", "infeasible"):
+        if not run.is_empty:
             scaled.write_back()
             found = formulation.read(program)
             w = found.w if found.w is None or form.space.explicit else form.factor()[1](found.w)

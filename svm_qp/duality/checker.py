@@ -57,7 +57,7 @@ def judge(form: StandardForm, given: Candidate, tol: float) -> Verdict:
 
 def is_limited_by_rounding(certificate: Certificate) -> bool:
     """Whether a candidate that is not certified might be so in finer arithmetic."""
-    return not certificate.ok and Reason.SHIFT not in certificate.codes and certificate.gap < 100 * certificate.allowance
+    return not certificate.ok and certificate.gap < 100 * certificate.allowance
 
 
 def _judge_extended(verdict: Verdict) -> Verdict | None:

@@ -33,7 +33,7 @@ def charged(certificate: Certificate, form: StandardForm, point: Candidate, r: A
     margin = _margin(form, point)
     effect = float(np.abs(changes).max()) / margin if margin else math.inf
     cost = (form.loss(r + changes) - form.loss(r)).sum() - point.w @ form.space.added_scores(point.w) / 2
-    certificate = replace(certificate, shift_effect=effect, shift_cost=float(cost))
+    certificate = replace(certificate, shift_effect=effect, shift_cost=float(cost) if math.isfinite(cost) else 0.0)
     if effect <= LARGEST_EFFECT:
         return certificate
     return certificate.faulted(Reason.SHIFT, shift=certificate.shift, effect=effect, limit=LARGEST_EFFECT)
@@ -48,7 +48,11 @@ def require_small_effect(certificate: Certificate, easier: list[str]) -> None:
 
 
 def _margin(form: StandardForm, point: Candidate) -> float:
-    """The unit of the residuals: 1 for a classifier, the targets' mean size in regression, and rho if p is 0."""
+    """The unit of the residuals: 1 for a classifier, the targets' spread in regression, and rho if p is 0."""
+    if form.point is not None and form.intercept_direction is not None:  # a row for each wall of a tube
+        walls = form.sign * form.p
+        if spread := float(np.abs(walls - np.median(walls)).mean()):
+            return spread
     if form.p.any():
         return float(np.abs(form.p).mean())
     total = float(np.abs(form.q).sum())

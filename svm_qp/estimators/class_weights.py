@@ -15,6 +15,7 @@ class WeighsClasses:
     """For a classifier with the parameter `class_weight`. It sets `classes_` and `class_weight_`."""
 
     class_weight: Any
+    _fewest_classes = 2  # of positive weight
 
     def _weigh_classes(self, data: Dataset) -> tuple[Dataset, Array, Array]:
         """The data with class weights applied, each row's class or -1, and each class's total sample weight."""
@@ -33,9 +34,12 @@ class WeighsClasses:
             factors = compute_class_weight(self.class_weight, classes=classes, y=data.y)
             factors = np.array([checks.positive("class_weight", factor, zero=True) for factor in factors.tolist()])
         present = totals * factors > 0
-        if present.sum() < 2:
+        if len(classes) < 2 or present.sum() < self._fewest_classes:
             raise ValueError(f"A classifier needs two classes of positive weight, but y has {present.sum()} class.")
+        has_weight = present.copy()
+        if present.sum() == 1:  # the first class without weight names the other side of the boundary
+            present[present.argmin()] = True
         self.classes_, self.class_weight_ = classes[present], factors[present]
-        places = np.where(present, np.cumsum(present) - 1, -1)
+        places = np.where(has_weight, np.cumsum(present) - 1, -1)
         weighted = data if self.class_weight is None else data.reweighted(data.sample_weight * factors[codes])
         return weighted, places[codes], totals[present]

@@ -123,6 +123,8 @@ class LinearSVC(ClassifierMixin, WeighsClasses, _LinearMachine):
     multi_class: str = "ovr"
     class_weight: Any = None
 
+    _fewest_classes = 1  # the intercept is penalised, so the rows of one class have an optimum too
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each class against the rest, or all at once. A weight acts as that many copies of its row."""
         data = self._read(X, y, sample_weight)

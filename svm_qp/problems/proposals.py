@@ -43,9 +43,9 @@ def solved(problem: Problem, solver: CvxpySolver, settings: Settings, unit: floa
         run = solver.run(written, settings)
     run = replace(run, build_seconds=run.build_seconds + writing)
     point = writer.solved_point(problem.unknowns)
-    if run.status not in ("failed", "infeasible") and not all(np.isfinite(x).all() for x in point.values()):
-        run = replace(run, status="failed", message="it returned NaN or infinity")
-    if run.status in ("failed", "infeasible"):
+    if not run.is_empty and not all(np.isfinite(x).all() for x in point.values()):
+        run = replace(run, status="failed", message="it returned NaN or infinity", is_empty=True)
+    if run.is_empty:
         return Solved(run, time.perf_counter() - started)
     prices = {rule: each.dual_value for rule, each in writer.constraints.items()}
     multipliers = {rule: unit * np.asarray(price) for rule, price in prices.items() if price is not None}

@@ -6,6 +6,8 @@ vector machine learning", with a proof of each prediction added.
 - A row with alpha_i = 0 holds nothing in place, so w is the same without it, and so is b if a free row fixes it.
 - A row's loss cannot fall when it is left out, so a misclassified row stays misclassified.
 - For the others, `unlearning.py` proposes the optimum without the row, and `sign_bounds.py` proves the prediction.
+
+All three need the other rows to stay where they are. Standardised rows move when one is left out, so each is refitted.
 """
 
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ import numpy as np
 
 from formulations.base.formulation import Formulation
 from formulations.data import checks
+from formulations.data.dataset import restandardized
 from formulations.gram.cache import sharing
 from formulations.numerics import threads
 from formulations.numerics.arrays import Array, read_only, spans
@@ -97,9 +100,10 @@ def leave_one_out(
         with sharing(formulation.kernel, data.X) as K:
             full = attempt(formulation, tol=tol)
             values = decisions(full.solution, np.arange(len(data)), K)
-            reasons = _reasons_without_a_fit(full.solution, values, trusted=not full.complaint)
+            trusted = not full.complaint and data.columns.mean is None
+            reasons = _reasons_without_a_fit(full.solution, values, trusted)
             bar.update(np.count_nonzero(reasons != "refit"))
-            if scope.is_textbook(formulation) and not full.complaint:
+            if scope.is_textbook(formulation) and trusted:
                 for rows, proved in _by_duality(full.solution, reasons == "refit"):
                     values[rows] = proved
                     reasons[rows] = "duality"
@@ -181,9 +185,11 @@ def _refits(refit: partial, rows: Array, values: Array, n_jobs: int | None, bar:
 def _refit(formulation: Formulation, tol: float, start: Solution | None, rows: Array) -> list[tuple[Any, str]]:
     """The decision value of each of these rows without it, and any complaint about that fit."""
     results = []
-    with nullcontext() if start is None else sharing(formulation.kernel, formulation.data.X) as K:
+    is_standardized = formulation.data.columns.mean is not None
+    with nullcontext() if start is None or is_standardized else sharing(formulation.kernel, formulation.data.X) as K:
         for i in rows:
             weights = formulation.data.sample_weight * (np.arange(len(formulation.data)) != i)
-            fit = attempt(formulation.replace(data=formulation.data.reweighted(weights)), tol=tol, warm_start=start)
+            others = restandardized(formulation.data.reweighted(weights))
+            fit = attempt(formulation.replace(data=others), tol=tol, warm_start=start)
             results.append((decisions(fit.solution, np.array([i]), K)[0], fit.complaint))
     return results

@@ -116,6 +116,8 @@ class Proposal:
     message: str = ""
     objective: float = math.nan
     """The value of the problem that the solver was given, at its answer. Unlike a bound, this proves nothing."""
+    is_empty: bool = False
+    """Whether a run through cvxpy ended without a point, as it may also do at the time limit."""
 
 
 class Solver(ABC):

@@ -68,7 +68,8 @@ class SavedLinear(SavedEstimator):
 
     def _model_faults(self, data: Dataset, numbers: Any) -> Iterator[Fault]:
         present = np.unique(numbers[data.kept])
-        has_other_classes = self.labels is not None and not np.array_equal(present, np.arange(len(self.labels)))
+        allowed = [[0, 1], [0], [1]] if self._problems.outputs == 1 else [list(range(self._problems.outputs))]
+        has_other_classes = self.labels is not None and present.tolist() not in allowed
         if has_other_classes or (self._b.any() and not self._problems.constant):
             yield Reason.OTHER_MODEL, {}
 

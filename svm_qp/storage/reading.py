@@ -85,6 +85,7 @@ def _saved(document: dict[str, Any], intact: bool) -> SavedModel:
         "reading": read_reading(data),
         "tol": checks.positive("tol", claim["tol"]),
         "dual": read_number("dual", claim["dual"]),
+        "shift_cost": checks.real("shift_cost", claim.get("shift_cost", 0.0)),
     }
     if is_derived:
         return derived.read(document, columns, labels, common)
@@ -103,7 +104,7 @@ def _saved(document: dict[str, Any], intact: bool) -> SavedModel:
     return SavedModel(
         name,
         parameters,
-        objective=read_number("primal", claim["primal"]),
+        objective=read_number("primal", claim["primal"]) + record.shift_cost,
         certified=typed("certified", claim["certified"], bool),
         b=checks.real("b", claim["b"]),
         alpha=alpha,

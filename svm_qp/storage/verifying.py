@@ -37,6 +37,7 @@ class Record:
     landmark_rows: Array | None
     intercepts: Array
     prices: dict[str, Array]
+    shift_cost: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,8 +129,12 @@ def _model_faults(saved: Contents, formulation: Formulation, verdict: Verdict) -
 
 
 def claim_faults(saved: Contents, certificate: Certificate) -> Iterator[Fault]:
+    record = saved._record
     if saved.certified:
-        yield from bound_faults(saved.objective, saved._record.dual, saved._record.tol, certificate)
+        yield from bound_faults(saved.objective - record.shift_cost, record.dual, record.tol, certificate)
+    if record.shift_cost and abs(record.shift_cost - certificate.shift_cost) > record.tol * abs(saved.objective):
+        found = f"{certificate.primal + certificate.shift_cost:.12g}"
+        yield Reason.FALSE_CLAIM, {"claimed": f"an objective of {saved.objective:.12g}", "found": found}
 
 
 def bound_faults(primal: float, dual: float, tol: float, certificate: Certificate) -> Iterator[Fault]:

@@ -52,6 +52,7 @@ def save(solution: Solution, path: str | PathLike[str], *, reading: Mapping[str,
             "primal": values.write_number(certificate.primal),
             "dual": values.write_number(certificate.dual),
             "b": np.asarray(solution.b).tolist(),
+            **({"shift_cost": certificate.shift_cost} if certificate.shift_cost else {}),
         },
     }
     is_newer = is_derived or any(option in reading for option in _OPTIONS_OF_VERSION_2)

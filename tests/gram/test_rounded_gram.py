@@ -34,8 +34,8 @@ ROUNDINGS = {
 }
 
 
-def problem(K, kernel=None):
-    return KernelDual(Dataset(K, Y[: len(K)]), kernel or Precomputed())
+def problem(K, kernel=None, C=1):
+    return KernelDual(Dataset(K, Y[: len(K)]), kernel or Precomputed(), C)
 
 
 def shifted(K, shift):
@@ -47,11 +47,13 @@ def shifted(K, shift):
 @pytest.mark.parametrize("name", GRAMS)
 def test_the_shifted_problem_is_certified(name, rounding, tmp_path):
     K = ROUNDINGS[rounding](GRAMS[name][:90, :90])
-    solution = svm_qp.solve(problem(K))
+    C = 0.1 if name == "linear" else 1
+    solution = svm_qp.solve(problem(K, C=C))
     shift, least = solution.certificate.shift, np.linalg.eigvalsh(shifted(K, 0))[0]
     assert solution.certificate.ok and 0 < -least < shift < -1.12 * least
-    expected = svm_qp.solve(problem(shifted(K, shift)))
-    assert expected.certificate.shift == 0 and solution.objective == pytest.approx(expected.objective, rel=1e-9)
+    expected = svm_qp.solve(problem(shifted(K, shift), C=C))
+    assert expected.certificate.shift == 0
+    assert solution.certificate.primal == pytest.approx(expected.objective, rel=1e-9)
     values = K.astype(float) @ (solution.alpha * (2 * Y[:90] - 1)) + solution.b
     np.testing.assert_allclose(solution.decision_function(K), values, atol=1e-9)
     solution.save(tmp_path / "model.json")

@@ -8,6 +8,8 @@ import pytest
 import scipy.sparse as sp
 from examples import blobs, degenerate_primal, real
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import svm_qp
@@ -68,6 +70,15 @@ def test_it_equals_scikit_learn():
     rows, y = blobs(n=60, d=4)
     expected = cross_val_predict(SVC(C=3, gamma=0.3, tol=1e-9), rows, y, cv=LeaveOneOut())
     assert np.array_equal(leave_one_out(KernelDual(Dataset(rows, y), RBF(0.3), 3)).predictions, expected)
+
+
+def test_a_row_has_no_part_in_the_standardising_of_its_own_fit():
+    rng = np.random.default_rng(1)
+    rows, y = rng.standard_cauchy(size=(30, 4)), np.arange(30) % 2
+    pipeline = make_pipeline(StandardScaler(), SVC(C=10, gamma=0.3, tol=1e-9))
+    expected, data = cross_val_predict(pipeline, rows, y, cv=LeaveOneOut()), Dataset(rows, y).standardized()
+    assert np.array_equal(leave_one_out(KernelDual(data, RBF(0.3), 10)).predictions, expected)
+    assert not np.array_equal(leave_one_out(KernelDual(Dataset(data.X, y), RBF(0.3), 10)).predictions, expected)
 
 
 @pytest.mark.parametrize("kernel", [None, RBF(0.05)])

@@ -90,9 +90,9 @@ class CvxpySolver(Solver):
             before = time.perf_counter() - started
             run = self.run(scaled.problem, settings)
             run = replace(run, build_seconds=before + run.build_seconds)
-            if run.status not in ("failed", "infeasible"):
+            if not run.is_empty or run.status == "time_limit":
                 break
-        else:
+        if run.is_empty:
             return run
         scaled.write_back()
         found = instance.read(program)
@@ -122,16 +122,18 @@ class CvxpySolver(Solver):
                 raise ValueError(f"{self.name} refused to run with options={settings.options!r}: {error}") from error
             if not isinstance(error, TypeError | ValueError | OverflowError | cp.SolverError):
                 raise
-            return Proposal(None, "failed", build_seconds=built - started, message=str(error))
+            return Proposal(None, "failed", build_seconds=built - started, message=str(error), is_empty=True)
         solution = chain.invert(self.inspect(raw), inverse)
         status = _STATUS.get(solution.status, "infeasible")
-        if status not in ("failed", "infeasible"):
+        is_empty = status in ("failed", "infeasible")
+        if not is_empty:
             problem.unpack(solution)
         message = f"it ended with the status {solution.status!r}"
-        if status != "converged" and settings.expired and self.keeps_time:
-            status = "time_limit" if status in ("iteration_limit", "inaccurate") else status
+        if solution.status not in ("optimal", "infeasible", "unbounded") and settings.expired and self.keeps_time:
+            status = "time_limit"
             message += " at the time limit"
-        return Proposal(None, status, int(solution.attr.get("num_iters") or 0), built - started, message)
+        iterations = int(solution.attr.get("num_iters") or 0)
+        return Proposal(None, status, iterations, built - started, message, is_empty=is_empty)
 
     def execute(self, call: Call) -> Any:
         """The solver's own result. Ctrl-C does not wait for it."""
