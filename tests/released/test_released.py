@@ -87,13 +87,19 @@ def test_a_public_name_takes_the_same_calls(path):
     assert all(each.default is not each.empty or each.kind.name.startswith("VAR") for each in added)
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_of_a_page_run_unchanged(page, tmp_path, monkeypatch, capsys):
+PAGES = [pytest.param(page, examples, id=f"d850589 {page}") for page, examples in EXAMPLES.items()] + [
+    pytest.param(page, examples, id=f"3a3c6a9 {page}", marks=pytest.mark.slow)
+    for page, examples in json.loads((RELEASED / "3a3c6a9" / "examples.json").read_text(encoding="utf-8")).items()
+]
+
+
+@pytest.mark.parametrize(("page", "examples"), PAGES)
+def test_the_examples_of_a_page_run_unchanged(page, examples, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)
-    for example in EXAMPLES[page]:
+    for example in examples:
         exec(compile(example["code"], page, "exec"), vars(module))
         printed, flags = capsys.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         assert not example["prints"] or doctest.OutputChecker().check_output(example["prints"], printed, flags), printed
