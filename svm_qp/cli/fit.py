@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from svm_qp.cli import data, model, search
-from svm_qp.cli.output import NOT_CERTIFIED, OK, bounds, in_flags, print_json, refuse_to_overwrite
+from svm_qp.cli.output import NOT_CERTIFIED, OK, bounds, check_output, in_flags, print_json
 
 if TYPE_CHECKING:
     from formulations import Dataset
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
     arguments.solver = model.solver_name(arguments.solver)
     settings = model.settings(arguments)
     scoring = search.scoring_of(arguments, settings)
-    refuse_to_overwrite(arguments.output, arguments.file)
+    check_output(arguments.output, arguments.file)
     destination(Path(arguments.output))
     read = data.load(arguments, model.task(arguments))
     training = model.scaled(arguments, read.data)

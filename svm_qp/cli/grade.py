@@ -1,7 +1,6 @@
 """Mark a folder of homework notebooks. This runs the students' code, and is no sandbox."""
 
 import csv
-import os
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
@@ -9,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from svm_qp.cli import values
-from svm_qp.cli.output import OK, no_formula, printable, refuse_to_overwrite
+from svm_qp.cli.output import OK, check_output, no_formula, open_output, printable
 from svm_qp.text.progress import progress_bar
 
 
@@ -27,12 +26,6 @@ def run(arguments: Namespace) -> int:
     folder = arguments.folder
     output = arguments.output
     notebooks = _notebooks(folder, output)
-    if (
-        output.is_dir()
-        or not output.parent.is_dir()
-        or not os.access(output if output.exists() else output.parent, os.W_OK)
-    ):
-        raise ValueError(f"--output {output} cannot be written. Name a file in a folder that exists.")
 
     marked = []
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # to clear up as after Ctrl-C
@@ -48,7 +41,7 @@ def run(arguments: Namespace) -> int:
         signal.signal(signal.SIGTERM, handler)
 
     exercises = [f"exercise_{i}" for i, _ in enumerate(marked[0].scores, 1)]
-    with open(output, "w", encoding="utf-8", newline="") as stream:
+    with open_output(output) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(["file", *exercises, "total", "notes"])
         for result in sorted(marked, key=lambda result: result.path):
@@ -71,7 +64,7 @@ def _notebooks(folder: Path, output: Path) -> list[Path]:
     notebooks = [path for path in files if path.suffix.lower() == ".ipynb"]
     if not notebooks:
         raise ValueError(f"There is no .ipynb file in {folder}. If the notebooks are in an archive, unpack it first.")
-    refuse_to_overwrite(str(output), *map(str, notebooks))
+    check_output(output, *notebooks)
     others = [path for path in files if path not in notebooks and path.resolve() != output.resolve()]
     if others:
         names = ", ".join(printable(str(path.relative_to(folder))) for path in others[:10])

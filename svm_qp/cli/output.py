@@ -5,6 +5,8 @@ import math
 import os
 import re
 import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
@@ -50,10 +52,36 @@ def bounds(certificate: "Certificate | Certificates") -> dict[str, Any]:
     return {name: getattr(certificate, name) for name in ("primal", "dual", "relative_gap", "tol")}
 
 
-def refuse_to_overwrite(output: str, *inputs: str) -> None:
+def check_output(output: str | Path, *inputs: str | Path) -> None:
+    """Refuse an --output that cannot be written, or that is one of the inputs, before any work is done."""
+    path = Path(output)
     for name in inputs:
-        if os.path.exists(output) and os.path.exists(name) and os.path.samefile(output, name):
+        if path.exists() and os.path.exists(name) and path.samefile(name):
             raise ValueError(f"--output would overwrite {name}. Name another file.")
+    if path.is_dir():
+        cause = "it is a folder"
+    elif not path.parent.is_dir():
+        cause = f"there is no folder {path.parent}"
+    elif path.exists() and not os.access(path, os.W_OK):
+        cause = "it is read-only"
+    elif not _is_stream(path) and not os.access(path.resolve().parent, os.W_OK):
+        cause = "its folder is read-only"
+    else:
+        return
+    raise ValueError(f"--output {output} cannot be written: {cause}. Name another file.")
+
+
+def open_output(output: str | Path) -> AbstractContextManager[TextIO]:
+    """Open --output for UTF-8 text. An earlier file stays whole unless all of the new one is written."""
+    from svm_qp.storage.atomic import replacing
+
+    path = Path(output)
+    return path.open("w", encoding="utf-8") if _is_stream(path) else replacing(path)
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether the path is a device, a pipe or an open descriptor, which is written to and cannot be replaced."""
+    return (path.exists() and not path.is_file()) or path.parent in (Path("/dev"), Path("/dev/fd"))
 
 
 def printable(label: Any) -> Any:

@@ -4,12 +4,12 @@ import csv
 import io
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from itertools import combinations
 from typing import Any, TextIO
 
 from svm_qp.cli import data
-from svm_qp.cli.output import OK, no_formula, print_json, printable, refuse_to_overwrite
+from svm_qp.cli.output import OK, check_output, no_formula, open_output, print_json, printable
 from svm_qp.cli.scores import scored
 
 
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
     from svm_qp.storage import load
 
     if arguments.output:
-        refuse_to_overwrite(arguments.output, arguments.model, arguments.file)
+        check_output(arguments.output, arguments.model, arguments.file)
     saved: Any = load(arguments.model)
     read = data.rows_to_predict(arguments, saved._record.reading, saved._columns)
     values = saved._values(read.X, read.unseen)
@@ -56,10 +56,10 @@ def run(arguments: Namespace) -> int:
     return OK
 
 
-def _destination(output: str | None) -> Any:
+def _destination(output: str | None) -> AbstractContextManager[TextIO]:
     """A file or a pipe gets UTF-8, which holds any label, whatever the system's encoding."""
     if output:
-        return open(output, "w", encoding="utf-8")
+        return open_output(output)
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     return nullcontext(sys.stdout)

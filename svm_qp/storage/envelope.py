@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-import os
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
+
+from svm_qp.storage.atomic import replacing
 
 FORMAT = "svm-qp model"
 VERSION = 2
@@ -20,20 +19,9 @@ def write(path: Path, sections: dict[str, Any], version: int = 1) -> None:
     text = _laid_out(document | {"checksum": checksum(_laid_out(document))}) + "\n"
     if len(text) > MAX_BYTES:
         raise ValueError(f"The model would take more than the limit of {MAX_BYTES >> 20} MiB. Use fewer features.")
-    target = destination(path)
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
-            stream.write(text.encode("ascii"))
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    destination(path)
+    with replacing(path) as stream:
+        stream.write(text)
 
 
 def destination(path: Path) -> Path:
