@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from formulations.derivation.nodes import (
 from formulations.derivation.translation import cones
 from formulations.derivation.translation.translator import Translator, declared
 from formulations.numerics.arrays import Array, dense, stored
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 _GREEK = ["alpha", "beta", "gamma", "eta", "theta", "kappa", "zeta", "omega"]
 
@@ -72,6 +75,8 @@ class Primal:
         variables, multipliers: The user's, by name. A loop of constraints has a name too.
         aliases: The name of each cvxpy variable and constraint, by its id.
         labels: The constant vector of -1 and +1 that marks an SVM, if there is one.
+        source: The user's cvxpy problem.
+        as_read: Each of its constraints by its id, as it was read before loops were stacked.
     """
 
     problem: Problem
@@ -81,6 +86,8 @@ class Primal:
     aliases: dict[int, str]
     letters: "Letters"
     labels: Node | None
+    source: "cp.Problem"
+    as_read: dict[int, Constraint]
 
 
 class Letters:
@@ -148,7 +155,8 @@ def read(problem: Any, names: Mapping[int, str], *, keep_parameters: bool, is_sv
     unknown_of |= {rule: Unknown(rule.left.shape, symmetric=rule.relation == "<<") for rule in translate.implied}
     for unknown in result.unknowns:
         unknown.name = unknown.name or letters.first_free("t", "u", "v")
-    return Primal(result, {rule: unknown_of[rule] for rule in rules}, parts, multipliers, aliases, letters, labels)
+    unknown_of, as_read = {rule: unknown_of[rule] for rule in rules}, {m.key: m.constraint for m in members}
+    return Primal(result, unknown_of, parts, multipliers, aliases, letters, labels, problem, as_read)
 
 
 def _outermost(expression: Any) -> Iterator[int]:
