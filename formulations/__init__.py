@@ -10,6 +10,7 @@ from formulations.base.statement import Statement
 from formulations.custom import Custom
 from formulations.data.dataset import Dataset
 from formulations.data.errors import NotPSDError, NotSeparableError
+from formulations.data.roles import Fixed, PerPair, PerRow, Points, Positions
 from formulations.derivation.program import Program
 from formulations.hard_margin import HardMargin
 from formulations.kernel_dual import KernelDual

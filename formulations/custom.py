@@ -2,18 +2,19 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from formulations.base.coordinates import Coordinates
 from formulations.base.formulation import Formulation
-from formulations.data import checks
+from formulations.data import checks, roles
 from formulations.data.dataset import Dataset
 from formulations.derivation.dual import is_problem
 from formulations.derivation.program import Program
-from formulations.kernels.kernel import as_kernel
+from formulations.kernels.kernel import as_kernel, is_precomputed
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, Matrix
 
@@ -26,11 +27,14 @@ class Custom(Formulation):
 
     Args:
         build: `build(X, y, **parameters)` returns a cvxpy Problem or a Program, with a variable named "w" and perhaps
-            one named "b". The decision value is x @ w + b. Sample weights go to an argument named `s`.
+            one named "b". Sample weights go to an argument named `s`. The decision value is x @ w + b, and a primal
+            that scores its rows otherwise is solved and certified, but cannot predict.
         task: With "classify" and two classes, y is -1 or +1. With k classes it is 0 to k - 1, w has k columns, and the
             greatest score wins. With "regress" y holds the targets. With "outliers" it is all ones, and a decision
             value below 0 marks an outlier.
         kernel: With one, X is a factor of the Gram matrix.
+        parameters: An array may be wrapped in its role: Points, PerRow, PerPair, Positions or Fixed. Where rows are
+            left out, one that might have to follow them must be.
     """
 
     function: Callable[..., Any]
@@ -47,7 +51,18 @@ class Custom(Formulation):
         if not self._takes_weights and np.any(self.s != 1):
             raise ValueError(f"The data has sample weights, and {self._name} has no argument named s to take them.")
         self.y  # noqa: B018  (bad labels are refused now)
-        super().require_kernel_form()
+        roles.require_roles(build, self.parameters, data)
+        if self._points and is_precomputed(kernel):
+            raise ValueError(
+                f"A precomputed kernel has no values between the points of {self._points[0]}. Name the kernel, or "
+                "make them rows of the data."
+            )
+        self._arguments  # noqa: B018  (so is side data that does not fit)
+        self._require_kernel_form_once()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self)["parameters"] = roles.with_implied_roles(self.parameters, self.data.sample_weight)
 
     def __getattr__(self, name: str) -> Any:
         parameters = vars(self).get("parameters", {})
@@ -82,19 +97,35 @@ class Custom(Formulation):
         positions = np.searchsorted(labels, self.data.y[kept])
         return 2.0 * positions - 1 if len(labels) == 2 else positions
 
+    @cached_property
+    def _arguments(self) -> dict[str, Any]:
+        """The parameters on the rows of positive weight."""
+        return {
+            name: value.for_rows(name, self.data) if isinstance(value, roles.Role) else value
+            for name, value in self.parameters.items()
+        }
+
+    @property
+    def _points(self) -> list[str]:
+        return [name for name, value in self.parameters.items() if isinstance(value, roles.Points)]
+
+    def further_points(self) -> list[Matrix]:
+        return [self._arguments[name] for name in self._points]
+
+    def arguments_on(self, coordinates: Coordinates) -> dict[str, Any]:
+        return self._arguments | dict(zip(self._points, coordinates.points, strict=False))
+
     def state(self, X: Matrix) -> Program:
-        arguments = {name: self._on_kept_rows(value) for name, value in self.parameters.items()}
-        built = self.function(X, self.y.copy(), **arguments, **({"s": self.s} if self._takes_weights else {}))
+        return self.stated_on(replace(self.coordinates(), rows=X) if self._points else Coordinates(X))
+
+    def stated_on(self, coordinates: Coordinates) -> Program:
+        X, weights = coordinates.rows, {"s": self.s} if self._takes_weights else {}
+        built = self.function(X, self.y.copy(), **self.arguments_on(coordinates), **weights)
         if not is_problem(built):
             raise ValueError(f"{self._name} must return a cvxpy Problem or a Program, not {type(built).__name__}.")
         program = built if isinstance(built, Program) else Program.around(built)
         self._require_model(program, X.shape[1])
         return program
-
-    def _on_kept_rows(self, value: Any) -> Any:
-        """An array with an entry for each row loses those of the rows that are left out."""
-        is_per_row = np.ndim(value) and hasattr(value, "take") and len(value) == len(self.data) > len(self.y)
-        return value.take(self.data.kept, axis=0) if is_per_row else value
 
     def _require_model(self, program: Program, width: int) -> None:
         names = [variable.name() for variable in program.problem.variables()]
@@ -110,13 +141,28 @@ class Custom(Formulation):
         if b is not None and b.size not in (1, k):
             raise ValueError(f"b must be a number{f' or have {k} entries' if k > 1 else ''}, not of shape {b.shape}.")
 
-    def require_kernel_form(self) -> None:
-        """That was seen to when this was made."""
+    def _require_kernel_form_once(self) -> None:
+        try:
+            super().require_kernel_form()
+        except ValueError as error:
+            width = self.data.X.shape[1:]
+            given = {name: v.value if isinstance(v, roles.Fixed) else v for name, v in self.parameters.items()}
+            bare = [name for name, value in given.items() if roles.shape_of(value)[1:] == width]
+            hints = (f" If {name} holds more points like those of X, pass {name}=Points(...)." for name in bare)
+            raise ValueError(f"{error}{''.join(hints)}") from error.__cause__
+
+    def require_kernel_form(self, width: int | None = None) -> None:
+        if width is not None:  # the check that needs no width was made with this object
+            super().require_kernel_form(width)
 
     def _unchecked(self, changes: dict[str, Any]) -> Self:
-        return super()._unchecked({"parameters": self.parameters | changes})
+        return super()._unchecked({"parameters": self.parameters | changes, "_arguments": self._arguments | changes})
 
     def replace(self, **changes: Any) -> Self:
+        """The same model with other parameters. A bare array takes the role of the one that it replaces."""
+        for name, value in changes.items():
+            if isinstance(old := self.parameters.get(name), roles.Role) and roles.shape_of(value):
+                changes[name] = replace(old, value=value)
         settings = {"data": self.data, "build": self.function, "task": self.task, **self.parameter_values()}
         return type(self)(**settings | changes)
 
@@ -139,9 +185,7 @@ class Custom(Formulation):
         ):
             return False
         mine, theirs = self.parameter_values(), other.parameter_values()
-        return mine.keys() == theirs.keys() and all(
-            mine[k] is theirs[k] or np.array_equal(mine[k], theirs[k]) for k in mine
-        )
+        return mine.keys() == theirs.keys() and all(roles.are_same(mine[k], theirs[k]) for k in mine)
 
     def __hash__(self) -> int:
         return hash((self.data, self.function))
@@ -149,7 +193,7 @@ class Custom(Formulation):
     def __repr__(self) -> str:
         shown = {"task": self.task} if self.task != "classify" else {}
         shown |= {name: value for name, value in self.parameter_values().items() if not isinstance(value, Linear)}
-        texts = (f"{name}={f'<{np.shape(v)} array>' if np.ndim(v) else repr(v)}" for name, v in shown.items())
+        texts = (f"{name}={roles.described(value)}" for name, value in shown.items())
         return f"Custom({', '.join([repr(self.data), self._name, *texts])})"
 
 

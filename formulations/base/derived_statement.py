@@ -1,7 +1,8 @@
 """A model's primal and dual for people to read, from its cvxpy program alone."""
 
+import itertools
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from formulations.derivation.dual import primal_of
 from formulations.derivation.notation.layout import Row, as_latex, as_text
 from formulations.derivation.notation.notes import Notes
 from formulations.derivation.program import Program
-from formulations.numerics.arrays import dense
+from formulations.numerics.arrays import Matrix, dense
 
 
 @dataclass(frozen=True)
@@ -30,24 +31,24 @@ class DerivedStatement:
         return as_text(self.rows)
 
 
-def notes_on(program: Program, known: Mapping[str, Any], kernel: Any = None) -> Notes:
-    """`known` has the model's arrays by name."""
-    return Notes(derive(primal_of(program, keep_parameters=True, is_svm=True)), known, kernel=kernel)
+def notes_on(program: Program, known: Mapping[str, Any], kernel: Any = None, points: Sequence[Matrix] = ()) -> Notes:
+    """`known` has the model's arrays by name. Those that are among `points` lie in the space of the rows."""
+    names = [name for name, value in known.items() if any(value is each for each in points)]
+    return Notes(derive(primal_of(program, keep_parameters=True, is_svm=True)), known, kernel=kernel, points=names)
 
 
 def is_numeric_array(value: Any) -> bool:
     return hasattr(value, "dtype") and np.ndim(value) > 0 and value.dtype.kind in "biuf" and 0 not in value.shape
 
 
-def stand_ins(rows: int, classes: int, points: tuple[int | None, ...] = ()) -> Coordinates:
-    """Random rows in the place of a Gram matrix's factor, of which a formula shows no entry.
+def stand_ins(rows: int, points: Sequence[int], taken: Sequence[int], width: int | None = None) -> Coordinates:
+    """Random rows, and sets of so many further points, in the place of a Gram matrix's factor.
 
-    Their length is that of no other axis. `points` counts each set of further points; None is the rows themselves.
+    Their length is `width`, or else one that is not `taken` and that no count of points has.
     """
     random = np.random.default_rng(0)
-    width = next(k for k in range(7, 100) if k not in (rows, classes, *points))
-    X = random.normal(size=(rows, width))
-    return Coordinates(X, tuple(X if count is None else random.normal(size=(count, width)) for count in points))
+    width = width or next(k for k in itertools.count(13) if k not in (rows, *points, *taken))
+    return Coordinates(random.normal(size=(rows, width)), tuple(random.normal(size=(m, width)) for m in points))
 
 
 def with_symbols(build: Callable[[dict[str, Any]], Program], parameters: Mapping[str, Any]) -> Program:
@@ -72,7 +73,8 @@ def with_symbols(build: Callable[[dict[str, Any]], Program], parameters: Mapping
     def stated_alike(changes: dict[str, Any]) -> Program | None:
         try:
             other = build(changes)
-            return other if other.problem.is_dcp() and _agree(expected, _fingerprint(other)) else None
+            is_alike = other.problem.is_dcp() and _agree(expected, _fingerprint(other))
+            return other if is_alike and not _has_vanishing_symbol(other.problem) else None
         except Exception:  # the function is the user's, and may do anything with a number
             return None
 
@@ -83,6 +85,15 @@ def with_symbols(build: Callable[[dict[str, Any]], Program], parameters: Mapping
         if other := stated_alike(accepted | {name: symbol}):
             program, accepted[name] = other, symbol
     return program
+
+
+def _has_vanishing_symbol(node: Any) -> bool:
+    """Whether an expression in the Parameters, such as c or 1 - c, is 0. The dual for other values may divide by it."""
+    if not node.parameters():
+        return False
+    if hasattr(node, "is_constant") and node.is_constant() and not np.any(dense(node.value)):
+        return True
+    return any(map(_has_vanishing_symbol, node.args[:1] + node.args[1] if hasattr(node, "objective") else node.args))
 
 
 def _fingerprint(program: Program) -> Any:

@@ -11,9 +11,11 @@ import numpy as np
 
 from formulations.base.coordinates import Coordinates
 from formulations.base.derived_statement import DerivedStatement, is_numeric_array, notes_on, stand_ins, with_symbols
+from formulations.base.scores import other_score
 from formulations.base.statement import Statement
 from formulations.data.dataset import Dataset
 from formulations.data.errors import NotSeparableError
+from formulations.data.roles import shape_of
 from formulations.derivation.kernel_form import require_kernel_form
 from formulations.derivation.notation.notes import Notes
 from formulations.derivation.notation.steps import Steps, steps
@@ -131,16 +133,44 @@ class Formulation(Named, ABC):
 
     def coordinates(self) -> Coordinates:
         """The rows to give `state`."""
-        return Coordinates.of(self.data, self.kernel)
+        coordinates = Coordinates.of(self.data, self.kernel, self.further_points())
+        self.require_kernel_form(coordinates.rows.shape[1])
+        return coordinates
+
+    def further_points(self) -> list[Matrix]:
+        """The sets of points, besides the rows, at which the problem evaluates the model. They are in X's units."""
+        return []
+
+    def arguments_on(self, coordinates: Coordinates) -> dict[str, Any]:
+        """The parameters as `state` uses them on these coordinates."""
+        return self.parameter_values()
 
     def stated_on(self, coordinates: Coordinates) -> Program:
         """`state`, for a model that may need more than the samples' rows."""
         return self.state(coordinates.rows)
 
-    def require_kernel_form(self) -> None:
-        """Refuse a kernel if `state` speaks of the rows' coordinates."""
-        if self.kernel != Linear():
-            require_kernel_form(self.state, len(self.s), type(self).__name__)
+    def require_kernel_form(self, width: int | None = None) -> None:
+        """Refuse a kernel if `state` speaks of the rows' coordinates. `width` is their number, once that is known."""
+        if self.kernel == Linear() or (is_registered(type(self)) and self.has_standard_form() and width):
+            return
+        at = self._stand_ins(width)
+        require_kernel_form(
+            lambda blocks: self.stated_on(Coordinates(blocks[0], tuple(blocks[1:]))),
+            [at.rows, *at.points],
+            type(self).__name__,
+        )
+
+    def why_no_decision(self, program: Program, coordinates: Coordinates) -> str:
+        """Explain why X @ w + b is not the score in this primal program, or return "" if it is."""
+        kind = type(self)
+        if kind.model_in is not Formulation.model_in or (is_registered(kind) and self.has_standard_form()):
+            return ""
+        how = other_score(program, coordinates.rows, getattr(self, "y", None), self.task)
+        return how and (
+            f"This model cannot predict, because its primal does not score the rows by X @ w + b: {how}. Write the "
+            'score as X @ w + b, with the intercept named "b" and any change to X or y made before Dataset(X, y). '
+            "Or compute the scores yourself from the solution's values."
+        )
 
     def model_in(self, program: Program) -> tuple[Any, Any, Any]:
         """The w, b and unit of a primal program, with which the decision value is (w.x + b) / unit."""
@@ -181,14 +211,22 @@ class Formulation(Named, ABC):
         coordinates = self.shown_coordinates()
         with BUILDING:
             program = self.shown_program(coordinates)
-        return notes_on(program, self.shown_arrays(coordinates), None if self.kernel == Linear() else self.kernel)
+        kernel = None if self.kernel == Linear() else self.kernel
+        return notes_on(program, self.shown_arrays(coordinates), kernel, coordinates.points)
 
     def shown_coordinates(self) -> Coordinates:
         """The rows on which the formulas are stated. No kernel is evaluated for them."""
         if self.kernel == Linear():
             return self.coordinates()
         self.require_kernel_form()
-        return stand_ins(len(self.s), 0 if self.labels is None else len(self.labels))
+        return self._stand_ins()
+
+    def _stand_ins(self, width: int | None = None) -> Coordinates:
+        """Random rows and further points. By default their length is that of no other axis in the problem."""
+        counts = tuple(points.shape[0] for points in self.further_points())
+        shapes = map(shape_of, self.arguments_on(Coordinates(self.data.X)).values())
+        taken = [0 if self.labels is None else len(self.labels), *(length for shape in shapes for length in shape)]
+        return stand_ins(len(self.s), counts, taken, width)
 
     def shown_program(self, coordinates: Coordinates) -> Program:
         """The program whose formulas are printed."""
@@ -205,7 +243,7 @@ class Formulation(Named, ABC):
         arrays = {"X": coordinates.rows, "y": getattr(self, "y", None), "s": self.s}
         if self.task == "classify" and self.labels is not None and len(self.labels) > 2:
             arrays["Y"] = np.eye(len(self.labels))[self.y]
-        arrays |= {name: value for name, value in self.parameter_values().items() if name not in arrays}
+        arrays |= {name: value for name, value in self.arguments_on(coordinates).items() if name not in arrays}
         return {name: value for name, value in arrays.items() if is_numeric_array(value)}
 
     def replace(self, **changes: Any) -> Self:

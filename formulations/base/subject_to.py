@@ -1,5 +1,6 @@
 """Any model with affine constraints added, on w and b or on decision values. It is solved through its derived dual."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -7,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from formulations.base.coordinates import Coordinates
-from formulations.base.derived_statement import stand_ins
 from formulations.base.formulation import Formulation
 from formulations.base.side_constraint import SideConstraint
 from formulations.derivation.constants import are_equal
@@ -87,8 +87,15 @@ class SubjectTo(Formulation):
         points = sp.vstack([*map(sp.csr_array, blocks)], format="csr") if is_sparse else np.vstack(blocks)
         return SideConstraint.of(name, on_scores, points.shape[0]), points
 
-    def coordinates(self) -> Coordinates:
-        return Coordinates.of(self.data, self.kernel, [points for points in self.points if points is not None])
+    def further_points(self) -> list[Matrix]:
+        """The model's come first."""
+        return [*self.model.further_points(), *(points for points in self.points if points is not None)]
+
+    def _own_points(self, coordinates: Coordinates) -> tuple[Matrix, ...]:
+        return coordinates.points[len(self.model.further_points()) :]
+
+    def arguments_on(self, coordinates: Coordinates) -> dict[str, Any]:
+        return self.model.arguments_on(coordinates)
 
     def state(self, X: Matrix) -> Program:
         return self.stated_on(replace(self.coordinates(), rows=X))
@@ -99,7 +106,7 @@ class SubjectTo(Formulation):
 
         program = self.model.stated_on(coordinates)
         w, b, unit = self.model_in(program)
-        blocks, added = iter(coordinates.points), {}
+        blocks, added = iter(self._own_points(coordinates)), {}
         for side, points in zip(self.constraints, self.points, strict=True):
             if side.name in program.constraints:
                 raise ValueError(f"The problem already has a part named {side.name!r}. Use another name.")
@@ -116,25 +123,24 @@ class SubjectTo(Formulation):
     # For people. A constraint is shown as G w + g b >= h, or as G f(Z) >= h, with f written out.
 
     def shown_coordinates(self) -> Coordinates:
-        X = self.model.coordinates().rows if self.kernel == Linear() else self.data.X
-        points = [each for each in self.points if each is not None]
-        are_rows = [X.shape[0] == len(self.s) and are_equal(each, X) for each in points]
-        if self.kernel == Linear():
-            return Coordinates(X, tuple(X if same else each for each, same in zip(points, are_rows, strict=True)))
-        self.require_kernel_form()
-        counts = (None if same else each.shape[0] for each, same in zip(points, are_rows, strict=True))
-        return stand_ins(len(self.s), 2, tuple(counts))
+        shown = super().shown_coordinates()
+        X, given = shown.rows if self.kernel == Linear() else self.data.X, self.further_points()
+        first = len(self.model.further_points())
+        are_rows = [k >= first and X.shape[0] == len(self.s) and are_equal(each, X) for k, each in enumerate(given)]
+        points = (shown.rows if same else each for each, same in zip(shown.points, are_rows, strict=True))
+        return Coordinates(shown.rows, tuple(points))
 
     def shown_arrays(self, coordinates: Coordinates) -> dict[str, Any]:
-        others = [each for each in coordinates.points if each is not coordinates.rows]
-        return self.model.shown_arrays(coordinates) | {f"Z_{k}" if k > 1 else "Z": Z for k, Z in enumerate(others, 1)}
+        arrays = self.model.shown_arrays(coordinates)
+        names = (name for k in itertools.count(1) if (name := f"Z_{k}" if k > 1 else "Z") not in arrays)
+        return arrays | {next(names): Z for Z in self._own_points(coordinates) if Z is not coordinates.rows}
 
     def shown_program(self, coordinates: Coordinates) -> Program:
         import cvxpy as cp
 
         program = self.model.shown_program(coordinates)
         w, b, unit = self.model_in(program)
-        w, b, blocks, added = cp.vec(w, order="C"), cp.sum(b), iter(coordinates.points), {}
+        w, b, blocks, added = cp.vec(w, order="C"), cp.sum(b), iter(self._own_points(coordinates)), {}
         for side, points in zip(self.constraints, self.points, strict=True):
             sign = -1 if not side.equality and side.h.max() < 0 else 1  # an upper limit reads as one
             G = sign * side.G
@@ -158,8 +164,16 @@ class SubjectTo(Formulation):
         for side in self.constraints:
             side.require_current()
 
-    def require_kernel_form(self) -> None:
-        self.model.require_kernel_form()
+    def require_kernel_form(self, width: int | None = None) -> None:
+        self.model.require_kernel_form(width)
+
+    def why_no_decision(self, program: Program, coordinates: Coordinates) -> str:
+        """A constraint on decision values that the model does not have is refused."""
+        with BUILDING:
+            why = self.model.why_no_decision(self.model.stated_on(coordinates), coordinates)
+        if why and any(points is not None for points in self.points):
+            raise ValueError(f"subject_to_scores needs the model's decision values. {why}")
+        return why
 
     def model_in(self, program: Program) -> tuple[Any, Any, Any]:
         return self.model.model_in(program)

@@ -1,11 +1,17 @@
-"""Whether a primal sees its rows only through their inner products, and if not, which term sees more.
+"""Whether a primal sees its points only through their inner products, and if not, which term sees more.
 
-It does when turning the rows, X to X Q for a Q with orthonormal rows, only turns w. That is tried with a random Q
-that also adds a coordinate. A variable with an axis that grows by it lives among the rows, and is turned too.
+It does when turning the points into a wider space, X to X Q for a Q with orthonormal rows, only turns w. The primal
+is stated on both, and the two expression trees are compared node by node:
+
+- A part whose shape does not follow the number of columns must keep its value.
+- A part whose shape does is a vector of the feature space. Only affine maps, Euclidean norms and equalities may take it.
+
+Each of those is an identity between algebraic functions, which one random point decides. No kink can hide a term,
+because any other atom is judged by its arguments alone.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,90 +19,167 @@ from formulations.derivation.convexity import abridged
 from formulations.derivation.program import BUILDING, Program
 from formulations.numerics.arrays import Array, dense
 
-_WIDTH = 5
-_REMEDY = "Use the linear form, or build the features yourself."
+if TYPE_CHECKING:
+    from cvxpy import Constraint, Expression
+
+_ADDED_COLUMNS = 32
+_EUCLIDEAN = {"quad_over_lin", "QuadForm", "normNuc", "sigma_max"}
+_EUCLIDEAN_IF_P_IS_2 = {"Pnorm", "Power", "power"}
 
 
-def require_kernel_form(state: Callable[[Array], Program], rows: int, name: str) -> None:
-    """Refuse a model that has no kernel form. `state` writes it on a matrix with so many rows."""
-    random = np.random.default_rng(0)
-    X = random.normal(size=(rows, _WIDTH))
-    Q = np.linalg.qr(random.normal(size=(_WIDTH + 1, _WIDTH)))[0].T
+class _CoordinatesError(Exception):
+    """Its argument names the part of the problem that depends on coordinates."""
+
+
+def require_kernel_form(state: Callable[[list[Array]], Program], blocks: Sequence[Array], name: str) -> None:
+    """Refuse a model that has no kernel form. `state` writes it on such blocks of points in general position."""
+    turn = _Turn(blocks[0].shape[1])
+    remedy = "Use the linear form, or build the features yourself."
     with BUILDING, np.errstate(all="ignore"):
         try:
-            plain, turned = state(X), state(X @ Q)
+            plain, turned = state(list(blocks)), state([turn(block) for block in blocks])
         except (ValueError, IndexError, TypeError) as error:
             raise ValueError(
                 f"{name} has no kernel form: it fails on rows of another length ({error}), so it speaks of their "
-                f"coordinates. {_REMEDY}"
+                f"coordinates. {remedy}"
             ) from error
-        for size in (1.0, 1e3):  # a kink that hides a term at one size shows it at the other
-            if fault := next(_faults(plain, turned, Q, size), None):
-                raise ValueError(
-                    f"{name} has no kernel form: {fault} depends on the coordinates of w or of the rows, and not only "
-                    f"on inner products. {_REMEDY}"
-                )
+        try:
+            _Comparison(turn).programs(plain, turned)
+        except _CoordinatesError as part:
+            raise ValueError(
+                f"{name} has no kernel form: {part} depends on the coordinates of w or of the rows, or on their "
+                f"number, and not only on inner products. {remedy}"
+            ) from None
 
 
-def _faults(plain: Program, turned: Program, Q: Array, size: float) -> Iterator[str]:
-    random = np.random.default_rng(1)
-    variables = [sorted(each.problem.variables(), key=lambda x: x.id) for each in (plain, turned)]
-    if len(variables[0]) != len(variables[1]):
-        yield "the number of its variables"
-        return
-    for x, z in zip(*variables, strict=True):
-        if x.shape != z.shape and x.domain:
-            yield f"the constraint {abridged(x.domain[0])}"
-        x.save_value(size * random.uniform(-1 if x.shape != z.shape else 0.5, 1, x.shape))
-        if (value := _turned(x.value, z.shape, Q)) is None:
-            yield f"the variable {x.name()}"
-        z.save_value(value)
+class _Turn:
+    """An isometry into a wider space: zeros are appended, and then the space is reflected in a random hyperplane."""
 
-    if not _agree(plain.problem.objective.expr, turned.problem.objective.expr, Q):
-        yield f"the term {_culprit(plain.problem.objective.expr, turned.problem.objective.expr, Q)}"
-    names = plain.names_by_id
-    for rule, other in zip(plain.problem.constraints, turned.problem.constraints, strict=False):
-        is_equality = type(rule).__name__ in ("Equality", "Zero")
-        if type(rule).__name__ == "SOC":
-            same = all(_agree(a, b, Q) for a, b in zip(rule.args, other.args, strict=True))
-        else:
-            same = all(
-                (is_equality or a.shape == b.shape) and _agree(a, b, Q)
-                for a, b in zip(rule.args, other.args, strict=True)
-            )
-        if not same:
-            label = names.get(rule.id) or rule.label
-            yield f"the constraint {label!r}, {abridged(rule)}," if label else f"the constraint {abridged(rule)}"
-    if len(plain.problem.constraints) != len(turned.problem.constraints):
-        yield "the number of its constraints"
+    def __init__(self, width: int) -> None:
+        self.widths = width, width + _ADDED_COLUMNS
+        normal = np.random.default_rng(2).normal(size=self.widths[1])
+        self._normal = normal / np.linalg.norm(normal)
 
+    def __call__(self, points: Array) -> Array:
+        """Turn the last axis."""
+        width = self.widths[0]
+        turned = np.multiply.outer(-2 * (points @ self._normal[:width]), self._normal)
+        turned[..., :width] += points
+        return np.asarray(turned)
 
-def _turned(value: Any, shape: tuple[int, ...], Q: Array) -> Array | None:
-    """The value with each axis that has grown turned by Q."""
-    value = np.asarray(dense(value))
-    if value.ndim != len(shape):
-        return None
-    for axis, (old, new) in enumerate(zip(value.shape, shape, strict=True)):
-        if old != new and (old, new) != Q.shape:
+    def to_shape(self, value: Array, shape: tuple[int, ...]) -> Array | None:
+        """Turn each axis that is longer in `shape`. Return None if that does not give the shape."""
+        if value.ndim != len(shape):
             return None
-        if old != new:
-            value = np.moveaxis(np.moveaxis(value, axis, -1) @ Q, -1, axis)
-    return value
+        for axis, lengths in enumerate(zip(value.shape, shape, strict=True)):
+            if lengths == self.widths:
+                value = np.moveaxis(self(np.moveaxis(value, axis, -1)), -1, axis)
+        return value if value.shape == shape else None
 
 
-def _agree(plain: Any, turned: Any, Q: Array) -> bool:
-    found = np.asarray(dense(turned.value))
-    expected = _turned(plain.value, found.shape, Q)
-    if expected is None:
+class _Comparison:
+    """Evaluates the plain and the turned problem side by side, and raises `_CoordinatesError` where they part."""
+
+    def __init__(self, turn: _Turn) -> None:
+        self._turn = turn
+        self._random = np.random.default_rng(1)
+        self._values: dict[tuple[int, int], tuple[Array, Array]] = {}
+
+    def programs(self, plain: Program, turned: Program) -> None:
+        self._pair(plain.problem.objective.expr, turned.problem.objective.expr, "")
+        if len(plain.problem.constraints) != len(turned.problem.constraints):
+            raise _CoordinatesError("the number of its constraints")
+        names = plain.names_by_id
+        for rule, other in zip(plain.problem.constraints, turned.problem.constraints, strict=True):
+            label = names.get(rule.id) or rule.label
+            try:
+                self._constraint(rule, other)
+            except _CoordinatesError:
+                text = abridged(rule)
+                raise _CoordinatesError(f"the constraint {f'{label!r}, {text},' if label else text}") from None
+
+    def _constraint(self, rule: "Constraint", other: "Constraint") -> None:
+        kind = type(rule).__name__
+        if type(rule) is not type(other):
+            raise _CoordinatesError
+        sides = [self._pair(a, b, "") for a, b in zip(rule.args, other.args, strict=True)]
+        if kind == "SOC":
+            axis = rule.axis if sides[1][0].ndim == 2 else None  # type: ignore[attr-defined]
+            holds = _agree(*(np.linalg.norm(each, axis=axis) for each in sides[1]))
+        elif kind in ("Equality", "Zero"):
+            before, after = self._pair(rule.expr, other.expr, "")
+            holds = _agree(self._turn.to_shape(before, after.shape), after)
+        else:
+            holds = all(before.shape == after.shape for before, after in sides)
+        if not holds:
+            raise _CoordinatesError
+
+    def _pair(self, plain: "Expression", turned: "Expression", within: str) -> tuple[Array, Array]:
+        """Return the values of one node in both problems. `within` is the term to blame, if not the node itself."""
+        key = id(plain), id(turned)
+        if key not in self._values:
+            values = self._evaluate(plain, turned)
+            if values is None or (plain.shape == turned.shape and not _agree(*values)):
+                raise _CoordinatesError(within or f"the term {abridged(plain)}")
+            self._values[key] = values
+        return self._values[key]
+
+    def _evaluate(self, plain: "Expression", turned: "Expression") -> tuple[Array, Array] | None:
+        from cvxpy import Variable
+        from cvxpy.atoms.affine.affine_atom import AffAtom
+
+        if plain.is_constant() and turned.is_constant():
+            return np.asarray(dense(plain.value)), np.asarray(dense(turned.value))
+        if type(plain) is not type(turned) or len(plain.args) != len(turned.args) or _cuts_features(plain, turned):
+            return None
+        if isinstance(plain, Variable):
+            if plain.shape != turned.shape and plain.domain:
+                raise _CoordinatesError(f"the constraint {abridged(plain.domain[0])}")
+            value = self._random.normal(size=plain.shape)
+            if (image := self._turn.to_shape(value, turned.shape)) is None:
+                raise _CoordinatesError(f"the variable {plain.name()}")
+            return value, image
+
+        args = [
+            self._pair(a, b, f"the term {abridged(plain)}" if a.is_constant() and self._differ(a, b) else "")
+            for a, b in zip(plain.args, turned.args, strict=True)
+        ]
+        if not isinstance(plain, AffAtom):
+            if all(before.shape == after.shape for before, after in args):
+                value = self._random.uniform(1, 2, plain.shape)  # any function of unchanged arguments is unchanged
+                return (value, value) if str(plain.get_data()) == str(turned.get_data()) else None
+            if not (_is_euclidean(plain) and _is_euclidean(turned)):
+                return None
+        before, after = (
+            np.reshape(dense(node.numeric([pair[k] for pair in args])), node.shape)  # type: ignore[attr-defined]
+            for k, node in enumerate((plain, turned))
+        )
+        return before, after
+
+    @staticmethod
+    def _differ(plain: "Expression", turned: "Expression") -> bool:
+        return plain.shape == turned.shape and not _agree(*(np.asarray(dense(each.value)) for each in (plain, turned)))
+
+
+def _is_euclidean(atom: "Expression") -> bool:
+    kinds = {kind.__name__ for kind in type(atom).__mro__}
+    p = getattr(atom, "p", None)
+    return bool(kinds & _EUCLIDEAN or (kinds & _EUCLIDEAN_IF_P_IS_2 and getattr(p, "value", p) == 2))
+
+
+def _cuts_features(plain: "Expression", turned: "Expression") -> bool:
+    """Whether this is a slice such as w[:100], which takes all of w only while w is short."""
+    if type(plain).__name__ != "index":
         return False
-    size = np.abs(found[np.isfinite(found)]).max(initial=0.0)
-    return bool(np.allclose(expected, found, rtol=0, atol=1e-11 * size, equal_nan=True))
+    keys = [key if isinstance(key := node.get_data()[1], tuple) else (key,) for node in (plain, turned)]
+    return any(
+        short != long and isinstance(a, slice) and a == b and (a.stop is not None or a.start not in (None, 0))
+        for a, b, short, long in zip(*keys, plain.args[0].shape, turned.args[0].shape, strict=False)
+    )
 
 
-def _culprit(plain: Any, turned: Any, Q: Array) -> str:
-    """The innermost part that differs and is no vector among the rows."""
-    if len(plain.args) == len(turned.args):
-        for a, b in zip(plain.args, turned.args, strict=True):
-            if a.args and a.shape == b.shape and not _agree(a, b, Q):
-                return _culprit(a, b, Q)
-    return abridged(plain)
+def _agree(one: Array | None, other: Array) -> bool:
+    if one is None or one.shape != other.shape:
+        return False
+    size = np.abs(1.0 * other[np.isfinite(other)]).max(initial=0.0)
+    return bool(np.allclose(one, other, rtol=0, atol=1e-10 * size, equal_nan=True))

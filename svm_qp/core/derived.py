@@ -14,8 +14,8 @@ from formulations.derivation import algebra as al
 from formulations.derivation.constants import are_equal
 from formulations.derivation.derivation import Derivation, derive
 from formulations.derivation.dual import ByName, primal_of
-from formulations.derivation.evaluation import value_of
-from formulations.derivation.nodes import MatMul, Node, Sum, unknowns_in
+from formulations.derivation.evaluation import Point, value_of
+from formulations.derivation.nodes import Data, MatMul, Node, Sum, unknowns_in
 from formulations.derivation.program import BUILDING, Program
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, Matrix, checksum, dense, read_only
@@ -54,6 +54,7 @@ class Stated:
     formulation: Formulation
     coordinates: Coordinates
     program: Program
+    why_no_decision: str
 
     @classmethod
     def of(cls, formulation: Formulation) -> "Stated":
@@ -61,7 +62,8 @@ class Stated:
         primal.require_kernel_form()
         coordinates = primal.coordinates()
         with BUILDING:
-            return cls(formulation, coordinates, primal.stated_on(coordinates))
+            program = primal.stated_on(coordinates)
+            return cls(formulation, coordinates, program, primal.why_no_decision(program, coordinates))
 
     @cached_property
     def derivation(self) -> Derivation:
@@ -84,7 +86,9 @@ class Stated:
         weights = read_only(self.coordinates.weights_of((w if is_several else w.ravel()) / unit))
         offset: Any = np.resize(b, w.shape[1]) / unit if is_several else float(b.sum() / unit)
         landmarks = self.coordinates.landmarks
-        model = Model(formulation.data.columns, formulation.kernel, weights, offset, landmarks, None, labels)
+        model = Model(
+            formulation.data.columns, formulation.kernel, weights, offset, landmarks, None, labels, self.why_no_decision
+        )
         return model, float(unit)
 
     def solution(self, bracket: Bracket, certificate: Certificate, stats: Stats) -> DerivedSolution:
@@ -94,9 +98,10 @@ class Stated:
         model, unit = self.model(solved.values)
         w = self.coordinates.w_of(model.weights)
         length = float(np.linalg.norm(w))
-        alpha = self._row_multipliers(bracket, solved.multipliers)
+        alpha = self.alpha_at(bracket.dual.best.point)
 
         r = primal.shortfalls(self.coordinates.rows @ w + model.b, length)
+        r = np.full_like(r, np.nan) if model.refusal else r
         on_margin = np.abs(r) <= 1e-7 * (1 + np.abs(r).max())
         is_wrong = (r > 1) & (formulation.task == "classify")
         roles = np.where(
@@ -128,33 +133,36 @@ class Stated:
             _unit=unit,
         )
 
-    def _row_multipliers(self, bracket: Bracket, multipliers: ByName) -> Array:
-        """Those of the constraint "margin" if it has one a row. Otherwise, how hard each row pulls on w."""
-        rows, formulation = self.coordinates.rows, self.formulation
-        n = rows.shape[0]
-        if np.size(multipliers.get("margin", ())) == n and formulation.task != "regress":
-            alpha = np.ravel(multipliers["margin"])
-            is_equality = any(
-                rule.name == "margin" and rule.relation == "==" for rule in self.derivation.simplified.constraints
-            )
-            if not is_equality:
-                return _without_dust(alpha)
-        w = self.derivation.primal.variables["w"].unknown
+    @cached_property
+    def alpha(self) -> Node:
+        """The rows' multipliers, in the unknowns of the dual.
+
+        They are those of the constraint "margin" if it has one a row. Otherwise, how hard each row pulls on w.
+        """
+        rows, formulation, derived = self.coordinates.rows, self.formulation, self.derivation
+        n, margin = rows.shape[0], derived.primal.multipliers.get("margin")
+        is_equality = any(rule.name == "margin" and rule.relation == "==" for rule in derived.simplified.constraints)
+        if margin is not None and margin.node.size == n and formulation.task != "regress" and not is_equality:
+            return derived.in_dual(al.reshape(margin.node, (n,) if n > 1 else ()))
+        w = derived.primal.variables["w"].unknown
         pulls = []
-        for term, c in al.terms(self.derivation.lagrangian.coefficients.get(w, al.ZERO)).items():
+        for term, c in al.terms(derived.lagrangian.coefficients.get(w, al.ZERO)).items():
             scalar, product = al.split_scalar(term)
             for is_on_rows, weights in _combinations(product, rows):
-                pull = self.derivation.in_dual(al.scale(-c, al.multiply(scalar, weights)))
-                point = {each: np.zeros(each.shape) for each in unknowns_in(pull)} | dict(bracket.dual.best.point)
-                pulls.append((is_on_rows, np.asarray(dense(value_of(pull, point)))))
+                pulls.append((is_on_rows, derived.in_dual(al.scale(-c, al.multiply(scalar, weights)))))
         if not pulls:
-            return np.zeros(n)
+            return al.fill(al.ZERO, (n,))
         on_rows = [pull for is_on_rows, pull in pulls if is_on_rows]
         if not on_rows:  # the rows were multiplied by their labels beforehand
-            return _without_dust(pulls[0][1])
-        beta = np.sum(on_rows, axis=0)
-        is_signed = formulation.task == "classify" and beta.ndim == 1
-        return _without_dust(beta * primal_side(formulation).y if is_signed else beta)
+            return pulls[0][1]
+        beta = al.add(*on_rows)
+        is_signed = formulation.task == "classify" and len(beta.shape) == 1
+        return al.multiply(Data((n,), 1.0 * primal_side(formulation).y), beta) if is_signed else beta
+
+    def alpha_at(self, dual_point: Point) -> Array:
+        """Evaluate `alpha`. An unknown that has dropped out of the dual is 0."""
+        point = {each: np.zeros(each.shape) for each in unknowns_in(self.alpha)} | dict(dual_point)
+        return _without_dust(np.atleast_1d(dense(value_of(self.alpha, point))))
 
     def with_kernel_rounding(self, certificate: Certificate, beta: Array, alpha: Array | None = None) -> Certificate:
         """The factor gives K only to rounding. A change E of K moves the optimum by about alpha' E beta."""

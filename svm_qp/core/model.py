@@ -17,7 +17,8 @@ class Model(Named):
     """f(x) = sum_j weights_j K(x, landmark_j) + b, or without landmarks, weights . (phi(x) - shift) + b.
 
     Keeping the shift apart from b keeps the digits of data that lie far from the origin. With more than two
-    classes, the weights have a column and b an entry for each.
+    classes, the weights have a column and b an entry for each. If the primal scored its rows by something else,
+    `refusal` says so, and there are no decision values.
     """
 
     columns: Columns
@@ -27,6 +28,12 @@ class Model(Named):
     landmarks: Matrix | None = None
     shift: Array | None = None
     labels: Array | None = None
+    refusal: str = ""
+
+    def require_decision(self) -> None:
+        """Refuse a model whose primal did not score its rows by f."""
+        if self.refusal:
+            raise ValueError(self.refusal)
 
     def decision_function(self, X: Any) -> Array:
         """f(x) for each raw row."""
@@ -34,6 +41,7 @@ class Model(Named):
 
     def on_prepared(self, X: Matrix) -> Array:
         """f(x) for rows that are already in the model's columns and units, as those of its Dataset are."""
+        self.require_decision()
         if self.landmarks is None:
             return np.asarray(shifted(self.kernel.features(X), self.shift) @ self.weights + self.b)
         columns = [expand(self.kernel, X, self.landmarks, beta) for beta in np.atleast_2d(self.weights.T)]

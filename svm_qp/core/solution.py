@@ -75,6 +75,7 @@ class Solution(Named):
     @cached_property
     def roles(self) -> Array:
         """Where each row lies: "beyond", "on" or "inside" the margin, "misclassified", or "ignored"."""
+        self._model.require_decision()
         return np.asarray(np.array(ROLES)[self._roles])
 
     def decision_function(self, X: Any) -> Array:
@@ -131,7 +132,7 @@ _SHOWN_WEIGHTS = 8
 
 def solution_html(solution: "Solution") -> str:
     """The verdict, the bounds, the model, and where the rows lie."""
-    if np.ndim(solution.b):
+    if np.ndim(solution.b) or solution._model.refusal:
         facts = {
             "problem": repr(solution.formulation),
             **bounds_of(solution.certificate),

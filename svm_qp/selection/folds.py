@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from formulations.base.formulation import Formulation
+from formulations.data.roles import NoRoleError
 from formulations.numerics.arrays import Array
 from svm_qp.selection.fits import Fold
 
@@ -22,6 +23,8 @@ def folds_of(formulation: Formulation, cv: Any) -> list[Fold]:
                 raise ValueError("It holds out no row of positive weight.")
             weights = data.sample_weight * np.bincount(train, minlength=len(data))
             formulation.replace(data=data.reweighted(weights))
+        except NoRoleError:
+            raise
         except (TypeError, ValueError) as error:
             raise ValueError(f"Fold {number} of cv is not a usable (train, test) pair. {error}") from None
         folds.append(Fold(weights, test))

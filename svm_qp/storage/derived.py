@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from formulations import Custom, Dataset
 from formulations.base.formulation import Formulation
 from formulations.base.subject_to import SubjectTo
-from formulations.data import checks
+from formulations.data import checks, roles
 from formulations.data.dataset import Columns
 from formulations.kernels.kernel import is_precomputed
 from formulations.kernels.standard import Linear
@@ -35,19 +35,21 @@ class SavedDerived(SavedModel):
     _scalars: dict[str, Array] = field(kw_only=True)
 
     def verify(self, X: Any, y: Any = None, *, tol: float | None = None, build: Any = None) -> Certificate:
-        """Recompute the certificate of the saved w and b. Clarabel proposes the multipliers; the checker judges them.
+        """Recompute the certificate of the saved w and b. Solvers propose the rest; the checker judges it.
 
         A `Custom` model needs its function again, as `build`.
         """
         from svm_qp.core.derived import Stated
-        from svm_qp.problems.judging import judge
+        from svm_qp.storage.derived_verifying import alpha_faults, certificate_of
 
         record = self._record
         tol = record.tol if tol is None else checks.positive("tol", tol)
         X = self._model.columns.prepare(X)
         if X.shape[0] != len(self.alpha):
             return void(tol).faulted(Reason.OTHER_DATA, how=f"it has {X.shape[0]} rows, not {len(self.alpha)}")
-        formulation = self._formulation(Dataset(X, y, sample_weight=record.sample_weight), build)
+        data = Dataset(X, y, sample_weight=record.sample_weight)
+        data.columns = self._model.columns  # by which Points are standardised
+        formulation = self._formulation(data, build)
         stated = Stated.of(formulation)
         faults: list[Fault] = [*data_faults(record, formulation)]
         if not record.intact:
@@ -56,13 +58,20 @@ class SavedDerived(SavedModel):
             return explained(void(tol), faults or [(Reason.OTHER_MODEL, {})])
 
         given = {**self._scalars, "w": self._unit * stated.coordinates.w_of(self._model.weights)}
-        certificate = judge(stated.derivation, given, None, tol)
+        if set(given) != {"w", "b", "rho"}.intersection(stated.program.variables):
+            return explained(void(tol), faults or [(Reason.OTHER_MODEL, {})])
+        certificate = certificate_of(stated, given, tol)
         certificate = stated.with_kernel_rounding(certificate, self._unit * self._model.weights, self.alpha)
         model, unit = stated.model(given)
-        same_labels = np.array_equal(np.asarray(model.labels), np.asarray(self._model.labels))
-        if not faults and not (same_labels and unit == self._unit and np.array_equal(model.b, self._model.b)):
+        same = [np.array_equal(np.asarray(model.labels), np.asarray(self._model.labels)), unit == self._unit]
+        same += [np.array_equal(model.b, self._model.b), bool(self._model.refusal or not model.refusal)]
+        if not faults and not all(same):
             faults.append((Reason.OTHER_MODEL, {}))
-        return explained(certificate, faults or [*claim_faults(self, certificate)])
+        if not faults and not np.array_equal(self.b, model.b):
+            faults.append((Reason.FALSE_CLAIM, {"claimed": f"an intercept of {self.b}", "found": f"{model.b}"}))
+        if not faults and certificate.ok:
+            faults += [*claim_faults(self, certificate), *alpha_faults(stated, self.alpha, certificate)]
+        return explained(certificate, faults)
 
     def _formulation(self, data: Dataset, build: Any) -> Formulation:
         if self.name == "Custom" and build is None:
@@ -97,6 +106,7 @@ def sections(solution: Any) -> dict[str, Any]:
             "offset": _write_array(model.b),
             "intercepts": intercepts,
             "landmarks": _write_rows(model.landmarks),
+            **({"refusal": model.refusal} if model.refusal else {}),
         },
         "multipliers": {"alpha": _write_array(solution.alpha)},
     }
@@ -107,6 +117,7 @@ def read(document: dict[str, Any], columns: Columns, labels: Array | None, commo
     derived, section = (values.typed(key, document[key], dict) for key in ("derived", "model"))
     if values.typed("formulation", document["formulation"], dict)["name"] == "Custom":
         name, parameters = "Custom", _read_custom(document["formulation"], columns.count)
+        parameters = roles.with_implied_roles(parameters, common["sample_weight"])
     else:
         name, parameters = problems.read_problem(document["formulation"], columns.count)
     kernel = parameters.get("kernel", Linear())
@@ -125,15 +136,17 @@ def read(document: dict[str, Any], columns: Columns, labels: Array | None, commo
     points = tuple(_read_rows(side["points"], columns.count) for side in sides)
     widths = [columns.count if at is None else at.shape[0] for at in points]
     b: Any = offset if classes else float(offset)
+    claimed_b = values.read_vector("b", np.ravel(document["claim"]["b"]).tolist(), offset.size).reshape(offset.shape)
+    refusal = values.typed("refusal", section.get("refusal", ""), str)
     nothing = np.zeros(0)
     return SavedDerived(
         name,
         parameters,
         objective=values.read_number("primal", document["claim"]["primal"]),
         certified=values.typed("certified", document["claim"]["certified"], bool),
-        b=b,
+        b=claimed_b if classes else float(claimed_b),
         alpha=_read_array("alpha", document["multipliers"]["alpha"]),
-        _model=Model(columns, kernel, weights, b, landmarks, None, labels),
+        _model=Model(columns, kernel, weights, b, landmarks, None, labels, refusal),
         _record=Record(**common, weights=nothing, landmark_rows=None, intercepts=nothing, prices={}),
         _constraints=tuple(map(problems.read_constraint, sides, widths)),
         _points=points,
@@ -146,7 +159,7 @@ def read(document: dict[str, Any], columns: Columns, labels: Array | None, commo
 
 
 def _write_custom(model: Custom) -> dict[str, Any]:
-    parameters = {name: _write_parameter(name, value) for name, value in model.parameters.items()}
+    parameters = {name: _write_parameter(name, value, model.data.columns) for name, value in model.parameters.items()}
     return {
         "name": "Custom",
         "task": model.task,
@@ -157,18 +170,42 @@ def _write_custom(model: Custom) -> dict[str, Any]:
 
 def _read_custom(section: Mapping[str, Any], features: int) -> dict[str, Any]:
     given = values.typed("parameters", section["parameters"], dict)
-    parameters = {name: _read_array(name, value) if isinstance(value, dict) else value for name, value in given.items()}
+    parameters = {name: _read_parameter(name, value) for name, value in given.items()}
     kernel = problems.read_parameter("kernel", section["kernel"], features)
     return {"task": values.typed("task", section["task"], str), "kernel": kernel, **parameters}
 
 
-def _write_parameter(name: str, value: Any) -> Any:
+def _write_parameter(name: str, value: Any, columns: Columns) -> Any:
+    if isinstance(value, roles.Role):
+        is_points = isinstance(value, roles.Points)  # a frame's columns are put in X's order
+        inner = Columns(columns.count, columns.names).prepare(value.value) if is_points else value.value
+        return {"role": type(value).__name__, "value": _write_parameter(name, inner, columns)}
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, str | int) or (isinstance(value, numbers.Real) and math.isfinite(value)):
         return value
-    if not sp.issparse(value) and np.asarray(value).dtype.kind in "biuf":
+    if sp.issparse(value) and value.ndim == 2:
+        return {"shape": list(value.shape), "sparse": values.write_matrix(1.0 * value)}
+    if not sp.issparse(value) and (array := np.asarray(value)).dtype.kind in "biuf":
         return _write_array(value)
-    raise ValueError(f"The parameter {name} cannot be saved: a file holds only numbers, dense arrays and text.")
+    if not sp.issparse(value) and array.ndim and all(isinstance(entry, str) for entry in array.flat):
+        return {"shape": list(array.shape), "text": array.ravel().tolist()}
+    raise ValueError(f"The parameter {name} cannot be saved: a file holds only numbers, text and arrays of them.")
+
+
+def _read_parameter(name: str, section: Any) -> Any:
+    if not isinstance(section, dict):
+        return section
+    if "role" in section:
+        if section["role"] not in roles.ROLES:
+            raise ValueError(f"{name} has an unknown role.")
+        return roles.ROLES[section["role"]](_read_parameter(name, section["value"]))
+    if "sparse" in section:
+        rows, width = values.read_positions("shape", section["shape"], 2**27, 2).tolist()
+        return values.read_matrix(name, section["sparse"], (rows, width))
+    if "text" in section:
+        texts = [values.typed(name, entry, str) for entry in values.typed(name, section["text"], list)]
+        return np.array(texts).reshape(values.typed("shape", section["shape"], list))
+    return _read_array(name, section)
 
 
 def _write_array(value: Any) -> dict[str, Any]:

@@ -213,3 +213,39 @@ def test_a_number_that_cannot_be_a_symbol_stays_a_number():
 def test_printing_evaluates_no_kernel():
     rows = np.random.default_rng(0).normal(size=(5000, 2))  # more than a factor of the Gram matrix may have
     assert "K(xᵢ, xⱼ)" in str(Custom(Dataset(rows, rows[:, 0] > 0), hinge, C=1).dual(kernel=RBF(1)))
+
+
+def hinge_plus(term, **parameters):
+    """The soft margin plus term(X, y, w, b, **parameters)."""
+
+    def build(X, y, **given):
+        w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+        return cp.Problem(cp.Minimize(cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b))) + term(X, y, w, b, **given)))
+
+    return Custom(DATA, build, **parameters)
+
+
+@pytest.mark.parametrize("width", [2, 7, 13])
+def test_side_data_is_not_put_through_the_kernel(width):
+    def term(X, y, w, b, Z):
+        v = cp.Variable(width, name="v")
+        return cp.sum_squares(w) + cp.sum_squares(v) + cp.sum(cp.pos(Z @ v - X @ w))
+
+    dual = hinge_plus(term, Z=np.random.default_rng(0).normal(size=(N, width))).dual(kernel=RBF(1))
+    assert not re.search(r"(φ|varphi) ?\([Zz]", str(dual) + dual.latex()) and f"Z ∈ ℝ^({N}×{width})" in str(dual)
+
+
+@pytest.mark.parametrize("weight, c", [(lambda c: c, 0), (lambda c: c if c else 0, 0), (lambda c: cp.square(1 - c), 1)])
+def test_a_weight_that_vanishes_is_not_divided_by(weight, c):
+    dual = hinge_plus(lambda X, y, w, b, c: weight(c) * cp.sum_squares(w), c=c).dual()
+    assert lines(dual)[1] == "maximise Σ αᵢ" and "Σ αᵢyᵢxᵢ = 0" in str(dual)
+
+
+def test_the_legend_defines_what_the_derivation_introduces():
+    twin = str(hinge_plus(lambda X, y, w, b: cp.sum_squares(X[y > 0] @ w + b)).dual())
+    assert "M is the matrix of the quadratic part of Σ (wᵀaᵢ + b)² in (w, b)" in twin
+    assert "A is the rows of X with y = 1" in twin
+    smooth = hinge_plus(lambda X, y, w, b, L: cp.norm1(w) + cp.quad_form(X @ w - y, L), L=np.eye(N) - 1 / N)
+    assert "FᵀF = L" in str(smooth.dual())
+    scaled = hinge_plus(lambda X, y, w, b, theta: (1 - theta) ** 2 * cp.sum_squares(w), theta=0.5)
+    assert "a = (1 − θ)² = 0.25" in str(scaled.dual())

@@ -10,6 +10,7 @@ from examples import ROOT
 import svm_qp
 from svm_qp import RBF, Custom, Dataset, L1Margin, NuMargin, SoftMargin
 from svm_qp.storage import reading
+from svm_qp.storage.envelope import checksum
 
 X = np.array([[0, 0], [1, 0.5], [0.5, 2], [2, 0], [3, 1], [2.5, 2.5], [1.5, 1], [0.25, 3], [3, 3.5]])
 Y = np.array(["no", "no", "no", "yes", "yes", "yes", "yes", "no", "no"])
@@ -70,3 +71,61 @@ def test_an_edited_weight_is_noticed(tmp_path):
     with pytest.raises(ValueError, match="checksum"):
         svm_qp.load(tmp_path / "m.json")
     assert "gap" in reading.read(tmp_path / "m.json").verify(X, Y, build=pinball).codes
+
+
+def forged(name, folder, edit):
+    """A kept file after an edit, with its checksum made anew."""
+    document = json.loads((V2 / f"{name}.json").read_text())
+    edit(document)
+    (folder / "m.json").write_text(json.dumps(document | {"checksum": checksum(json.dumps(document))}))
+    return svm_qp.load(folder / "m.json").verify(X, MODELS[name][1], build=MODELS[name][2])
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("change", [lambda a: 0 * a - 1, lambda a: 0 * a, lambda a: 1.01 * a, lambda a: a[::-1]])
+def test_a_false_alpha_does_not_verify(name, change, tmp_path):
+    def edit(document):
+        alpha = document["multipliers"]["alpha"]
+        alpha["entries"] = change(np.array(alpha["entries"])).tolist()
+
+    assert forged(name, tmp_path, edit).codes == ("false_claim",)
+
+
+@pytest.mark.parametrize(
+    "edit, code",
+    [
+        (lambda file: file["claim"].update(b=7.0), "false_claim"),
+        (lambda file: file["claim"].update(dual=0.0), "false_claim"),
+        (lambda file: file["model"]["offset"].update(entries=[7.0]), "other_model"),
+        (lambda file: file["model"].update(intercepts={}), "other_model"),
+        (lambda file: file["labels"].reverse(), "other_model"),
+    ],
+)
+def test_other_false_claims_do_not_verify(edit, code, tmp_path):
+    assert forged("custom", tmp_path, edit).codes == (code,)
+
+
+def test_any_optimal_alpha_verifies(tmp_path):
+    twice, labels = np.vstack([X, X]), np.tile(Y, 2)
+    svm_qp.solve(Custom(Dataset(twice, labels), pinball, C=50.0)).save(path := tmp_path / "m.json")
+    document = json.loads(path.read_text())
+    alpha = np.reshape(document["multipliers"]["alpha"]["entries"], (2, -1))
+    free = np.argmin(np.abs(alpha - 12.5).max(axis=0))  # well inside the box from -25 to 50
+    alpha[:, free] += [1, -1]
+    document["multipliers"]["alpha"]["entries"] = alpha.ravel().tolist()
+    path.write_text(json.dumps(document | {"checksum": checksum(json.dumps(document))}))
+    assert svm_qp.load(path).verify(twice, labels, build=pinball).ok
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_slacks_that_one_solver_misses_are_still_found(seed, tmp_path):
+    def two_sided(X, y):
+        w, below, above = cp.Variable(X.shape[1], name="w"), cp.Variable(len(y)), cp.Variable(len(y))
+        cost = cp.sum_squares(w) / 2 + (cp.sum_squares(below) + cp.sum_squares(above) / 2) / 5.12
+        margins = cp.multiply(y, X @ w)
+        return cp.Problem(cp.Minimize(cost), [margins >= 0.8 - below, margins <= 1.2 + above])
+
+    y = np.repeat([-1, 1], 40)
+    rows = np.random.default_rng(seed).normal(size=(80, 6)) + y[:, None] / 2
+    svm_qp.solve(Custom(Dataset(rows, y), two_sided)).save(tmp_path / "m.json")
+    assert svm_qp.load(tmp_path / "m.json").verify(rows, y, build=two_sided).ok

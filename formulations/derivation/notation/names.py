@@ -10,7 +10,7 @@ import numpy as np
 from formulations.derivation.nodes import Data, Factor, Node, Unknown
 from formulations.derivation.notation.formula import Formula, Role, Slot, Symbol, factors_in, is_call
 from formulations.derivation.notation.layout import Written, words
-from formulations.derivation.notation.typesetting import TRANSPOSE, lowered, numeral, raised
+from formulations.derivation.notation.typesetting import bracketed, lowered, numeral, raised
 from formulations.numerics.arrays import Array
 
 _SMALL = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
@@ -48,8 +48,6 @@ class Names:
         self._taken: set[str] = set()
         self._names: dict[Hashable, Written] = {}
         self._slices: dict[Node, tuple[int, Written]] = {}
-        self.same: Mapping[Node, Node] = {}
-        """For an array that is named as another, that other."""
         self.points: list[Node] = []
         """The matrices whose rows a kernel takes."""
         self.hidden_length: int | None = None
@@ -137,10 +135,6 @@ class Names:
             axis, small = self._slices[node]
             index = "k" if axis else "i"
             remarks.append(words(f"with {'columns' if axis else 'rows'} ") + small + lowered(Written(index, index)))
-        if isinstance(node, Factor):
-            name, of = self._names[node], self._names.get(self.same.get(node.of, node.of), words("the form's matrix"))
-            remarks.append(words("with ") + name + TRANSPOSE + name + " = " + of)
-            remarks[-1] += Written("^{-1}", "⁻¹") if node.inverted else ""
         if node in self.points and len(node.shape) == 1:
             remarks.append(words("a point"))
         if getattr(node, "symmetric", False):
@@ -151,7 +145,40 @@ class Names:
 
     def _value(self, node: Data) -> list[Written]:
         name, source = self._names[node], node.source
-        if not node.literal and not node.name and source.args:
-            return [name + " = " + words(str(source)[:60])]
         value: Any = node.value if node.literal else source.value
-        return [] if value is None else [name + " = " + numeral(float(np.ravel(value)[0]))]
+        number = [] if value is None else [numeral(float(np.ravel(value)[0]))]
+        is_computed = not node.literal and not node.name and source.args
+        sides = [name, *([_expression(source)] if is_computed else []), *number]
+        return [Written(" = ", " = ").join(sides)] if sides[1:] else []
+
+
+def arrays_in(formulas: Iterable[Formula]) -> list[Data]:
+    """The constant arrays that these formulas name, in order."""
+    symbols = [each for formula in formulas for each in factors_in(formula) if isinstance(each, Symbol)]
+    things = (each.of[0] if each.is_slice else each.of for each in symbols)
+    return list(dict.fromkeys(each for each in things if isinstance(each, Data) and each.shape))
+
+
+def _expression(e: Any) -> Written:
+    """Write a cvxpy expression in Parameters, such as (1 - theta)^2, as mathematics."""
+    if not e.parameters():
+        return words(f"an array of shape {e.shape}") if e.size > 1 else numeral(float(np.ravel(e.value)[0]))
+    if not e.args:
+        return spelt(e.name())
+    kinds = {kind.__name__.lower() for kind in type(e).__mro__}
+    args = [_expression(arg) for arg in e.args]
+    tight = [bracketed(each) if re.search("[ −/]", each.text) else each for each in args]
+    if "addexpression" in kinds:
+        total = Written(" + ", " + ").join(args)
+        return Written(total.latex.replace("+ -", "- "), total.text.replace("+ −", "− "))
+    if "negexpression" in kinds:
+        return Written("-", "−") + tight[0]
+    if "divexpression" in kinds:
+        return tight[0] + "/" + tight[1]
+    if "mulexpression" in kinds:
+        return Written(r" \cdot ", "·").join(tight)
+    if "power" in kinds:
+        base = bracketed(args[0]) if e.args[0].args else args[0]
+        return base + raised(_expression(e.p) if hasattr(e.p, "args") else numeral(float(e.p)))
+    name = type(e).__name__.removesuffix("Approx").lower()
+    return words(name) + bracketed(Written(", ", ", ").join(args))

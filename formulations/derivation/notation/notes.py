@@ -5,28 +5,31 @@ from typing import Any
 
 from formulations.derivation import algebra as al
 from formulations.derivation.atoms.piecewise import ABS, Norm, is_atom
-from formulations.derivation.atoms.powers import QuadraticForm
 from formulations.derivation.derivation import Derivation
+from formulations.derivation.identities import in_plain_atoms
 from formulations.derivation.nodes import (
     Apply,
     Broadcast,
     Constraint,
     Data,
+    Factor,
     Multiply,
     Node,
     Problem,
     Sum,
     Unknown,
+    unknowns_in,
     walk,
 )
 from formulations.derivation.notation import formula as f
 from formulations.derivation.notation.formula import Formula
 from formulations.derivation.notation.layout import COMMA, Row, Written, led, words
-from formulations.derivation.notation.names import Names
+from formulations.derivation.notation.names import Names, arrays_in
 from formulations.derivation.notation.printer import Printer
 from formulations.derivation.notation.repeats import MOST_ROWS, more, thinned
-from formulations.derivation.notation.samples import Samples
-from formulations.derivation.notation.typesetting import signed_terms, typeset
+from formulations.derivation.notation.samples import Samples, form_matrices
+from formulations.derivation.notation.typesetting import TRANSPOSE, signed_terms, typeset
+from formulations.derivation.quadratics import with_squares_merged
 
 _RELATIONS = {
     "<=": (Written(r" \le ", " ≤ "), Written(r" \ge ", " ≥ ")),
@@ -41,15 +44,24 @@ class Notes:
 
     Args:
         known: Arrays by name, such as X and y. The problem's own arrays are recognised among them by value.
-        kernel: With one, the rows of X and Z stand in for points of its feature space.
+        kernel: With one, the rows of X stand in for points of its feature space.
+        points: The names of the known arrays whose rows are further such points.
     """
 
-    def __init__(self, derived: Derivation, known: Mapping[str, Any] | None = None, *, kernel: Any = None) -> None:
+    def __init__(
+        self,
+        derived: Derivation,
+        known: Mapping[str, Any] | None = None,
+        *,
+        kernel: Any = None,
+        points: Sequence[str] = (),
+    ) -> None:
         has_kernel = kernel is not None
         self._kernel = kernel
         self.derived = derived
         primal = derived.simplified
-        samples = Samples.of(primal, derived.primal.labels, known or {})
+        samples = Samples.of(primal, derived.primal.labels, known or {}, points)
+        self._samples = samples
         self.names = _names(derived, samples, has_kernel)
         by_sample = derived.primal.letters.is_svm
         self._printer = Printer(self.names, samples, by_sample=by_sample, has_kernel=has_kernel)
@@ -89,11 +101,47 @@ class Notes:
         return [*self._problem(self.derived.dual, is_dual=True), *led("giving", lines + more(left_out))]
 
     def legend(self) -> list[Row]:
+        definitions = self._definitions()
         meanings, values = self.names.legend(self._used)
+        meanings += definitions
         if self._kernel is not None:
-            lead = Written(r"K(x, z) = \varphi(x)^\top \varphi(z) = ", "K(x, z) = φ(x)ᵀφ(z) = ")
+            others = [name for node, name in self._samples.names.items() if node not in self._samples.points]
+            z = "x'" if {"z", "Z"}.intersection(others) else "z"
+            lead = Written(rf"K(x, {z}) = \varphi(x)^\top \varphi({z}) = ", f"K(x, {z}) = φ(x)ᵀφ({z}) = ")
             values.append(lead + Written(self._kernel.latex(), repr(self._kernel)))
         return [*led("where", shortened(packed(meanings))), *led("with", shortened(packed(values)))]
+
+    def _definitions(self) -> list[Written]:
+        """Say what each array is that the derivation made, or that the user's code cut from the rows."""
+        definitions: list[Written] = []
+        done: set[Node] = set()
+        while waiting := [node for node in arrays_in(self._used) if node not in done]:
+            done.update(waiting)
+            for node in waiting:
+                name = self.names.symbol(node, ()).name
+                if isinstance(node, Factor):
+                    (matrix,) = self.formulas(node.of, whole=True)
+                    of = typeset(f.call("inverse", matrix, rank=2) if node.inverted else matrix)
+                    definitions.append(name + TRANSPOSE + name + " = " + of)
+                elif squares := self._merged_squares(node):
+                    definitions.append(name + words(" is the matrix of the quadratic part of ") + squares)
+                elif rows := self._samples.rows_taken(node):
+                    definitions.append(name + words(f" is {rows}"))
+        return definitions
+
+    def _merged_squares(self, matrix: Node) -> Written | None:
+        """If the derivation merged squares of the objective into x'Mx for this M, write them and x."""
+        if matrix in form_matrices(self.derived.simplified):
+            return None
+        forms = (step.node for step in self.derived.lagrangian.steps if getattr(step.node.atom, "P", None) is matrix)
+        if not (x := unknowns_in(*forms)):
+            return None
+        stated = in_plain_atoms(self.derived.simplified)
+        left = al.terms(with_squares_merged(stated, is_svm=self.derived.primal.letters.is_svm).objective)
+        terms = al.terms(stated.objective).items()
+        squares = {term: stated.sense * c for term, c in terms if term not in left and set(unknowns_in(term)) & set(x)}
+        names = Written(", ", ", ").join(map(self.name, x))
+        return typeset(self.formulas(al.from_terms(squares, ()))[0]) + words(" in ") + "(" + names + ")"
 
     def _problem(self, problem: Problem, *, is_dual: bool) -> list[Row]:
         (objective,) = self.formulas(problem.objective)
@@ -206,16 +254,13 @@ def _names(derived: Derivation, samples: Samples, has_kernel: bool) -> Names:
         names.give("kernel", "K")
         names.hidden_length = samples.X.shape[1]
         names.points = samples.points
-    for node in walk(*primal.parts):
-        if isinstance(node, Apply) and isinstance(node.atom, QuadraticForm):
-            for matrix in (each for each in walk(node.atom.P) if isinstance(each, Data)):
-                if matrix not in samples.meanings:
-                    names.give(matrix, "P", "Q")
+    for matrix in form_matrices(primal):
+        if matrix not in samples.meanings:
+            names.give(matrix, "P", "Q")
     for term in al.terms(primal.objective):
         cost = term.args[0].args[0] if isinstance(term, Sum) and isinstance(term.args[0], Multiply) else None
         if cost in data and term.affine and not derived.primal.letters.is_svm:
             names.give(cost, *("c", "q") if len(term.args[0].shape) == 1 else ("C", "Q"))
     for node in data:
         names.symbol(node, ())
-    names.same = samples.meanings
     return names

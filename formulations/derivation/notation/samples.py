@@ -1,6 +1,6 @@
 """Which arrays of a problem are an SVM's rows, labels and weights, and which axes run over features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.derivation import algebra as al
+from formulations.derivation.atoms.powers import QuadraticForm
 from formulations.derivation.nodes import (
     ONE,
     Apply,
@@ -38,20 +39,24 @@ class Samples:
         X: The matrix whose rows are the samples, if the problem is an SVM.
         names: The letters of X and of the other known arrays.
         meanings: Arrays that NumPy made from known ones before cvxpy saw them, such as y_i x_i, in terms of those.
+        points: X, and the matrices of further points at which the model is evaluated.
     """
 
     X: Node | None = None
     names: dict[Node, str] = field(default_factory=dict)
     meanings: dict[Node, Node] = field(default_factory=dict)
+    points: list[Node] = field(default_factory=list)
     _features: dict[Node, tuple[bool, ...]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, primal: Problem, labels: Node | None, known: Mapping[str, Any]) -> "Samples":
+    def of(
+        cls, primal: Problem, labels: Node | None, known: Mapping[str, Any], points: Sequence[str] = ()
+    ) -> "Samples":
         """`known` has arrays by name. Without it, the rows are the first matrix that has one for each label."""
-        nodes = list(walk(*primal.parts))
+        nodes = [*walk(*primal.parts), *form_matrices(primal)]
         known, is_signed = (known, False) if known or labels is None else _guessed(primal, nodes, labels)
         arrays = {name: _as_data(value) for name, value in known.items()}
-        self = cls(arrays.get("X"))
+        self = cls(arrays.get("X"), points=[node for name, node in arrays.items() if name in ("X", *points)])
         self.names = {node: name if node.shape[1:] or name != "X" else "x" for name, node in arrays.items()}
         for node in nodes:
             is_plain = isinstance(node, Data) and not isinstance(node, Factor) and node.literal and node.shape
@@ -65,10 +70,18 @@ class Samples:
         self._features = {node: axes for node, axes in self._features.items() if isinstance(node, Unknown)}
         return self
 
-    @property
-    def points(self) -> list[Node]:
-        """X, and the matrices of further points at which the model is evaluated."""
-        return [node for node, name in self.names.items() if node is self.X or name.partition("_")[0] == "Z"]
+    def rows_taken(self, node: Data) -> str:
+        """Say which of X's rows this matrix holds, if they are those of one class."""
+        X, y = self.X, next((each for each, name in self.names.items() if name == "y"), None)
+        if not (isinstance(X, Data) and isinstance(y, Data) and node.literal) or node is X:
+            return ""
+        if len(X.shape) != 2 or y.shape != X.shape[:1]:
+            return ""
+        labels, counts = np.unique(y.value, return_counts=True)
+        for label in labels[counts == node.shape[0]] if len(node.shape) == 2 else ():
+            if abs(c := _ratio(node.value, X.value[np.flatnonzero(y.value == label)])) == 1:
+                return f"{'minus ' * (c < 0)}the rows of X with y = {label:g}".replace("-", "−")
+        return ""
 
     def _rename(self, node: Any, meaning: Node) -> None:
         if meaning in self.names:
@@ -99,6 +112,12 @@ class Samples:
                 return tuple(by_length[axis] if axis in node.over else next(kept) for axis in node.axes)
         alike = [axes for arg, axes in zip(node.args, args, strict=True) if arg.shape == node.shape]
         return tuple(map(any, zip(*alike, strict=True))) if alike else by_length
+
+
+def form_matrices(problem: Problem) -> list[Data]:
+    """The arrays in the matrices of the problem's quadratic forms."""
+    atoms = (node.atom for node in walk(*problem.parts) if isinstance(node, Apply))
+    return [P for atom in atoms if isinstance(atom, QuadraticForm) for P in walk(atom.P) if isinstance(P, Data)]
 
 
 def _as_data(value: Any) -> Data:
