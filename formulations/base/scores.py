@@ -10,7 +10,7 @@ the other variables are slacks or margins. Coefficients are found by evaluating 
 they are written does not matter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -81,7 +81,10 @@ class _Primal:
         if not found:  # the scores may be summed before any atom or constraint takes them
             inner = (node for place, _ in places for node in _nodes(place) if self._n in node.shape)
             found = [each for node in inner if node.is_affine() for each in self._readings(node, 0)]
-        if not found:
+        read = {id(each.expression) for each in found}
+        unread = [place for place, _ in places if self._n in place.shape and id(place) not in read]
+        unread = [place for place in unread if place.shape != self._w.shape]  # not w - w0, where X is square
+        if not found or (self._has_targets(unread) and not self._has_targets(each.expression for each in found)):
             return "w multiplies something other than the rows of X as they are given"
         has_labels = y is not None and self._classes == 1
         return (
@@ -91,6 +94,11 @@ class _Primal:
         )
 
     # The expressions.
+
+    def _has_targets(self, expressions: Iterable["Expression"]) -> bool:
+        """Whether one of these has both w and a constant in an entry, as a loss does, unlike a smoothness penalty."""
+        direction = np.outer(self._probes[0], self._random.normal(size=self._classes))
+        return any((self._constant(each) * self._slope(each, self._w, direction)).any() for each in expressions)
 
     def _defined_variables(self) -> dict[int, "Expression"]:
         """Find the constraints u == expression. Such a u is read as its expression."""
@@ -139,7 +147,7 @@ class _Primal:
         args = [self._value(arg, variable, value) for arg in node.args]
         if type(node).__name__ != "MulExpression":
             args = [dense(arg) if sp.issparse(arg) else arg for arg in args]
-        return np.reshape(dense(node.numeric(args)), node.shape)  # type: ignore[attr-defined]
+        return np.reshape(dense(node.numeric(args)), node.shape)
 
     def _constant(self, expression: "Expression") -> Array:
         return np.ravel(dense(self._value(expression, None, None)))
@@ -234,7 +242,7 @@ class _Primal:
         return f"the score also has the variable{'s' * (len(shared) > 1)} {names}"
 
     def _uses(self, u: "Variable", readings: list[_Readings]) -> tuple[Array | None, Array, Array, Array]:
-        """For each reading that has u: which entry of u (None if some have several), its slope, the row, the pressure."""
+        """For the readings that have u, return its entry (None if one has several) and slope, the row and pressure."""
         directions = np.ones(u.size), 1.0 + np.arange(u.size), self._random.uniform(1, 2, u.size)
         slope, numbered, mixed = (
             np.concatenate([self._slope(each.expression, u, direction)[each.entries] for each in readings])

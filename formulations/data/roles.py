@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType, FunctionType
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -104,7 +105,7 @@ def _as_array(name: str, value: object) -> Matrix:
 def shape_of(value: object) -> tuple[int, ...]:
     """Return the shape of an array or of nested lists. Ragged lists count as one axis."""
     try:
-        return tuple(np.shape(value))  # type: ignore[arg-type]
+        return tuple(np.shape(cast(Array, value)))
     except ValueError:
         return (len(value),)  # type: ignore[arg-type]
 
@@ -201,7 +202,7 @@ def _captured(holder: object) -> Iterator[tuple[str, object]]:
                 yield name, value
             elif value.__module__ == holder.__module__ or name in holder.__code__.co_freevars:  # not a library's
                 yield from ((name, part) for part in (value, *(value.__defaults__ or ())))
-    elif not isinstance(holder, type) and not inspect.isroutine(holder) and not type(holder).__name__ == "ufunc":
+    elif not isinstance(holder, type) and not inspect.isroutine(holder) and not isinstance(holder, np.ufunc):
         yield from getattr(holder, "__dict__", {}).items()
 
 

@@ -4,7 +4,7 @@ It does when turning the points into a wider space, X to X Q for a Q with orthon
 is stated on both, and the two expression trees are compared node by node:
 
 - A part whose shape does not follow the number of columns must keep its value.
-- A part whose shape does is a vector of the feature space. Only affine maps, Euclidean norms and equalities may take it.
+- Any other part is a vector of the feature space. Only affine maps, Euclidean norms and equalities may take it.
 
 Each of those is an identity between algebraic functions, which one random point decides. No kink can hide a term,
 because any other atom is judged by its arguments alone.
@@ -104,8 +104,8 @@ class _Comparison:
             raise _CoordinatesError
         sides = [self._pair(a, b, "") for a, b in zip(rule.args, other.args, strict=True)]
         if kind == "SOC":
-            axis = rule.axis if sides[1][0].ndim == 2 else None  # type: ignore[attr-defined]
-            holds = _agree(*(np.linalg.norm(each, axis=axis) for each in sides[1]))
+            axis = rule.axis if sides[1][0].ndim == 2 else None
+            holds = _agree(*(np.asarray(np.linalg.norm(each, axis=axis)) for each in sides[1]))
         elif kind in ("Equality", "Zero"):
             before, after = self._pair(rule.expr, other.expr, "")
             holds = _agree(self._turn.to_shape(before, after.shape), after)
@@ -151,7 +151,7 @@ class _Comparison:
             if not (_is_euclidean(plain) and _is_euclidean(turned)):
                 return None
         before, after = (
-            np.reshape(dense(node.numeric([pair[k] for pair in args])), node.shape)  # type: ignore[attr-defined]
+            np.reshape(dense(node.numeric([pair[k] for pair in args])), node.shape)
             for k, node in enumerate((plain, turned))
         )
         return before, after

@@ -54,7 +54,6 @@ class Stated:
     formulation: Formulation
     coordinates: Coordinates
     program: Program
-    why_no_decision: str
 
     @classmethod
     def of(cls, formulation: Formulation) -> "Stated":
@@ -62,8 +61,7 @@ class Stated:
         primal.require_kernel_form()
         coordinates = primal.coordinates()
         with BUILDING:
-            program = primal.stated_on(coordinates)
-            return cls(formulation, coordinates, program, primal.why_no_decision(program, coordinates))
+            return cls(formulation, coordinates, primal.stated_on(coordinates))
 
     @cached_property
     def derivation(self) -> Derivation:
@@ -86,9 +84,8 @@ class Stated:
         weights = read_only(self.coordinates.weights_of((w if is_several else w.ravel()) / unit))
         offset: Any = np.resize(b, w.shape[1]) / unit if is_several else float(b.sum() / unit)
         landmarks = self.coordinates.landmarks
-        model = Model(
-            formulation.data.columns, formulation.kernel, weights, offset, landmarks, None, labels, self.why_no_decision
-        )
+        refusal = primal.why_no_decision(self.program, self.coordinates)
+        model = Model(formulation.data.columns, formulation.kernel, weights, offset, landmarks, None, labels, refusal)
         return model, float(unit)
 
     def solution(self, bracket: Bracket, certificate: Certificate, stats: Stats) -> DerivedSolution:

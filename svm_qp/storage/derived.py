@@ -115,6 +115,7 @@ def sections(solution: Any) -> dict[str, Any]:
 def read(document: dict[str, Any], columns: Columns, labels: Array | None, common: dict[str, Any]) -> SavedDerived:
     """`common` holds the fields of the record that both versions share."""
     derived, section = (values.typed(key, document[key], dict) for key in ("derived", "model"))
+    parameters: dict[str, Any]
     if values.typed("formulation", document["formulation"], dict)["name"] == "Custom":
         name, parameters = "Custom", _read_custom(document["formulation"], columns.count)
         parameters = roles.with_implied_roles(parameters, common["sample_weight"])
@@ -136,7 +137,9 @@ def read(document: dict[str, Any], columns: Columns, labels: Array | None, commo
     points = tuple(_read_rows(side["points"], columns.count) for side in sides)
     widths = [columns.count if at is None else at.shape[0] for at in points]
     b: Any = offset if classes else float(offset)
-    claimed_b = values.read_vector("b", np.ravel(document["claim"]["b"]).tolist(), offset.size).reshape(offset.shape)
+    claimed_b: Any = values.read_vector("b", np.ravel(document["claim"]["b"]).tolist(), offset.size).reshape(
+        offset.shape
+    )
     refusal = values.typed("refusal", section.get("refusal", ""), str)
     nothing = np.zeros(0)
     return SavedDerived(

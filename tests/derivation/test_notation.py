@@ -243,7 +243,7 @@ def test_a_weight_that_vanishes_is_not_divided_by(weight, c):
 
 def test_the_legend_defines_what_the_derivation_introduces():
     twin = str(hinge_plus(lambda X, y, w, b: cp.sum_squares(X[y > 0] @ w + b)).dual())
-    assert "M is the matrix of the quadratic part of Σ (wᵀaᵢ + b)² in (w, b)" in twin
+    assert "G is the matrix of the quadratic part of Σ (wᵀaᵢ + b)² in (w, b)" in twin and "G⁻¹" in twin
     assert "A is the rows of X with y = 1" in twin
     smooth = hinge_plus(lambda X, y, w, b, L: cp.norm1(w) + cp.quad_form(X @ w - y, L), L=np.eye(N) - 1 / N)
     assert "FᵀF = L" in str(smooth.dual())

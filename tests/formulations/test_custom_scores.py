@@ -96,6 +96,7 @@ OTHER = {
     "more features": (lambda X, y, v: hinge(y, X @ v.w + Z @ v.v + v.b) + cp.sum_squares(v.v), "variable v"),
     "centred": (lambda X, y, v: hinge(y, (X - X.mean(axis=0)) @ v.w + v.b), "other than the rows"),
     "scaled": (lambda X, y, v: hinge(y, (X / X.std(axis=0)) @ v.w), "other than the rows"),
+    "squared, but smooth": (lambda X, y, v: hinge(y, X**2 @ v.w) + cp.sum_squares(X @ v.w), "other than the rows"),
     "squared": (lambda X, y, v: hinge(y, X**2 @ v.w + v.b), "other than the rows"),
     "offset": (lambda X, y, v: hinge(y, X @ v.w + v.b + 0.5), "constant is added"),
     "flipped": (lambda X, y, v: hinge(-y, X @ v.w + v.b), "positive class"),
@@ -131,7 +132,7 @@ def test_another_score_is_certified_and_cannot_predict(name):
     assert solution.certificate.ok
     with pytest.raises(ValueError, match=words):
         solution.predict(X)
-    assert refusal_of(model(parts, task_of(name), X[:, :1])) or name in ("scaled",)  # one scale keeps the sign
+    assert refusal_of(model(parts, task_of(name), X[:, :1])) or name == "scaled"  # one scale keeps the sign
 
 
 def test_nothing_that_needs_the_score_is_given(tmp_path):

@@ -129,3 +129,15 @@ def test_slacks_that_one_solver_misses_are_still_found(seed, tmp_path):
     rows = np.random.default_rng(seed).normal(size=(80, 6)) + y[:, None] / 2
     svm_qp.solve(Custom(Dataset(rows, y), two_sided)).save(tmp_path / "m.json")
     assert svm_qp.load(tmp_path / "m.json").verify(rows, y, build=two_sided).ok
+
+
+def test_a_file_that_predicts_by_another_score_than_its_primal_does_not_verify(tmp_path):
+    def minus(X, y):
+        w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) + cp.sum(cp.pos(1 - cp.multiply(y, X @ w - b)))))
+
+    svm_qp.solve(Custom(Dataset(X, Y), minus)).save(path := tmp_path / "m.json")
+    document = json.loads(path.read_text())
+    del document["model"]["refusal"]
+    path.write_text(json.dumps(document | {"checksum": checksum(json.dumps(document))}))
+    assert svm_qp.load(path).verify(X, Y, build=minus).codes == ("other_model",)

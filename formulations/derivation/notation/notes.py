@@ -133,7 +133,7 @@ class Notes:
         """If the derivation merged squares of the objective into x'Mx for this M, write them and x."""
         if matrix in form_matrices(self.derived.simplified):
             return None
-        forms = (step.node for step in self.derived.lagrangian.steps if getattr(step.node.atom, "P", None) is matrix)
+        forms = (step.atom for step in self.derived.lagrangian.steps if getattr(step.atom.atom, "P", None) is matrix)
         if not (x := unknowns_in(*forms)):
             return None
         stated = in_plain_atoms(self.derived.simplified)
