@@ -36,6 +36,7 @@ class Coordinates:
     factor: Array | None = None
     landmarks: Matrix | None = None
     shift: float = 0.0
+    _shifted: tuple[KernelSpace, Array] | None = None  # the space, if it is shifted, and the rows' positions in it
 
     @classmethod
     def of(cls, data: Dataset, kernel: Kernel, points: Sequence[Matrix] = ()) -> "Coordinates":
@@ -55,7 +56,15 @@ class Coordinates:
         K = space.gram(np.arange(len(used)))
         L = interrupts.interruptible(lambda: quad_form.factor(K, tolerance=np.inf if kernel.psd else 1e-10))[1].T
         parts = [L[np.searchsorted(used, rows)] for rows in (kept, *places)]
-        return cls(parts[0], (*parts[1:],), L, space.landmarks, space.diagonal_shift)
+        shifted = (space, np.searchsorted(used, kept)) if space.is_shifted else None
+        return cls(parts[0], (*parts[1:],), L, space.landmarks, space.diagonal_shift, shifted)
+
+    def added_scores(self, weights: Array) -> Array | float:
+        """The rows' scores on a shifted Gram matrix, less those that the model with these weights predicts."""
+        if self._shifted is None:
+            return 0.0
+        space, rows = self._shifted
+        return np.asarray(space.added_scores(weights)[rows])
 
     @property
     def gram_error(self) -> float:

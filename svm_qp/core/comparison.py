@@ -277,7 +277,8 @@ def compare_derived(
 def _filled(head: tuple[float, str, str], solution: Any, complaint: str, support: int | None) -> tuple[Row, Any]:
     stats, certificate = solution.stats, solution.certificate
     version = registry.lookup(stats.solver).version() or ""
-    if stats.status in ("failed", "infeasible"):  # any bounds are those of the point 0, and none of the solver's work
+    never_started = stats.status == "time_limit" and not stats.iterations and stats.finish == "off"
+    if stats.status in ("failed", "infeasible") or never_started:  # any bounds are those of the point 0
         return Row(*head, stats.solver, version, stats.status, message=complaint or "It gave no answer."), None
     reached_by = "solver" if stats.raw_gap <= certificate.tol else "finish"
     row = Row(

@@ -22,6 +22,7 @@ from formulations.numerics.arrays import Array, Matrix, checksum, dense, read_on
 from formulations.standard_form.form import Candidate
 from svm_qp.core.model import Model
 from svm_qp.core.solution import ROLES, Solution
+from svm_qp.duality import shift
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.derived.bracket import Bracket
@@ -97,7 +98,10 @@ class Stated:
         length = float(np.linalg.norm(w))
         alpha = self.alpha_at(bracket.dual.best.point)
 
-        r = primal.shortfalls(self.coordinates.rows @ w + model.b, length)
+        certificate = self.with_shift_effect(certificate, model)
+        shift.require_small_effect(certificate, primal.easier())
+        scores = self.coordinates.rows @ w - self.coordinates.added_scores(model.weights)
+        r = primal.shortfalls(scores + model.b, length)
         r = np.full_like(r, np.nan) if model.refusal else r
         on_margin = np.abs(r) <= 1e-7 * (1 + np.abs(r).max())
         is_wrong = (r > 1) & (formulation.task == "classify")
@@ -160,6 +164,18 @@ class Stated:
         """Evaluate `alpha`. An unknown that has dropped out of the dual is 0."""
         point = {each: np.zeros(each.shape) for each in unknowns_in(self.alpha)} | dict(dual_point)
         return _without_dust(np.atleast_1d(dense(value_of(self.alpha, point))))
+
+    def with_shift_effect(self, certificate: Certificate, model: Model) -> Certificate:
+        """Apply the rule for a rounded Gram matrix, which is in `duality.shift`, to this model."""
+        changes = np.asarray(self.coordinates.added_scores(model.weights))
+        if not changes.any():
+            return certificate
+        task, data = self.formulation.task, self.formulation.data
+        if task == "regress":
+            margin = shift.spread(np.asarray(data.y, float)[data.kept])
+        else:
+            margin = abs(model.b) if task == "outliers" and model.b else 1.0
+        return shift.with_effect(replace(certificate, shift=self.coordinates.shift), changes, margin)
 
     def with_kernel_rounding(self, certificate: Certificate, beta: Array, alpha: Array | None = None) -> Certificate:
         """The factor gives K only to rounding. A change E of K moves the optimum by about alpha' E beta."""

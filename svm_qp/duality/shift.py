@@ -30,10 +30,15 @@ def charged(certificate: Certificate, form: StandardForm, point: Candidate, r: A
     """
     if not form.space.is_shifted or not (changes := residual_changes(form, point.w)).any():
         return certificate
-    margin = _margin(form, point)
-    effect = float(np.abs(changes).max()) / margin if margin else math.inf
     cost = (form.loss(r + changes) - form.loss(r)).sum() - point.w @ form.space.added_scores(point.w) / 2
-    certificate = replace(certificate, shift_effect=effect, shift_cost=float(cost) if math.isfinite(cost) else 0.0)
+    certificate = replace(certificate, shift_cost=float(cost) if math.isfinite(cost) else 0.0)
+    return with_effect(certificate, changes, _margin(form, point))
+
+
+def with_effect(certificate: Certificate, changes: Array, margin: float) -> Certificate:
+    """The rule itself: fault the certificate if a decision value changes by more than a tenth of the margin."""
+    effect = float(np.abs(changes).max()) / margin if margin else math.inf
+    certificate = replace(certificate, shift_effect=effect)
     if effect <= LARGEST_EFFECT:
         return certificate
     return certificate.faulted(Reason.SHIFT, shift=certificate.shift, effect=effect, limit=LARGEST_EFFECT)
@@ -47,12 +52,15 @@ def require_small_effect(certificate: Certificate, easier: list[str]) -> None:
         raise NotPSDError(f"{cause} {', or '.join(remedies)}.")
 
 
+def spread(targets: Array) -> float:
+    """The margin of a regression: the mean distance of these values from their median, or 1 if they are all equal."""
+    return float(np.abs(targets - np.median(targets)).mean()) or 1.0
+
+
 def _margin(form: StandardForm, point: Candidate) -> float:
     """The unit of the residuals: 1 for a classifier, the targets' spread in regression, and rho if p is 0."""
     if form.point is not None and form.intercept_direction is not None:  # a row for each wall of a tube
-        walls = form.sign * form.p
-        if spread := float(np.abs(walls - np.median(walls)).mean()):
-            return spread
+        return spread(form.sign * form.p)
     if form.p.any():
         return float(np.abs(form.p).mean())
     total = float(np.abs(form.q).sum())

@@ -63,6 +63,7 @@ class SavedDerived(SavedModel):
         certificate = certificate_of(stated, given, tol)
         certificate = stated.with_kernel_rounding(certificate, self._unit * self._model.weights, self.alpha)
         model, unit = stated.model(given)
+        certificate = stated.with_shift_effect(certificate, model)
         same = [np.array_equal(np.asarray(model.labels), np.asarray(self._model.labels)), unit == self._unit]
         same += [np.array_equal(model.b, self._model.b), bool(self._model.refusal or not model.refusal)]
         if not faults and not all(same):

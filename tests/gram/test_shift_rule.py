@@ -2,6 +2,7 @@
 
 import json
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn import svm
@@ -115,6 +116,26 @@ def test_one_class_is_refused_where_only_the_shift_parts_the_rows_from_the_origi
 def test_every_caller_refuses(call):
     with pytest.raises(NotPSDError, match=REFUSAL):
         call()
+
+
+def hinge(X, y, C):
+    w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))))
+
+
+DERIVED = {
+    "custom": lambda C: svm_qp.Custom(Dataset(K, Y), hinge, kernel=Precomputed(), C=C),
+    "scores": lambda C: model("SoftMargin", C=C).subject_to_scores(low=lambda f: f(K[:1]) <= 5),
+}
+
+
+@pytest.mark.parametrize("name", DERIVED)
+def test_a_model_with_a_derived_dual_has_the_same_rule(name):
+    s = svm_qp.solve(DERIVED[name](1))
+    assert s.certificate.ok and s.certificate.shift_effect == pytest.approx(s.certificate.shift, rel=1e-3)
+    np.testing.assert_allclose(s.slack, np.maximum(1 - Y * s.decision_function(K), 0), atol=1e-6)
+    with pytest.raises(NotPSDError, match=REFUSAL):
+        svm_qp.solve(DERIVED[name](1e4))
 
 
 def test_leave_one_out_is_that_of_refitting():

@@ -26,3 +26,8 @@ def test_a_cvxpy_problem(solver):
     with pytest.warns(svm_qp.NotCertifiedWarning, match="raise time_limit"):
         solution = svm_qp.solve(cp.Problem(cp.Minimize(cp.norm1(X @ w - 1))), solver, time_limit=1e-6)
     assert solution.stats.status == "time_limit"
+
+
+def test_a_comparison_gives_no_figures_without_an_answer():
+    rows = svm_qp.compare(svm_qp.L1Margin(DATA), ["scipy"], time_limit=1e-6).rows
+    assert [row.status for row in rows] == ["time_limit"] * 2 and all(np.isnan(row.objective) for row in rows)
