@@ -23,6 +23,7 @@ from svm_qp.duality.reasons import Reason
 from svm_qp.duality.recovery import recover_w
 from svm_qp.duality.side_rows import with_best_prices
 from svm_qp.problems import judging
+from svm_qp.problems.solution import values_of
 from svm_qp.text.tables import verdict_table
 
 
@@ -102,8 +103,15 @@ def _certify_derived(stated: Stated, given: dict[str, Any], values: Any, multipl
         multipliers["margin"] = checks.vector("alpha", given["alpha"], len(formulation.data))[formulation.data.kept]
     if not (values or multipliers):
         raise ValueError("certify needs an answer to judge: give alpha, w or both.")
-    certificate = judging.judge(stated.derivation, values, multipliers, tol)
-    return replace(certificate, shift=stated.coordinates.shift)
+    bracket, certificate = judging.bracket_and_certificate(stated.derivation, values, multipliers, tol)
+    certificate = replace(certificate, shift=stated.coordinates.shift)
+    if stated.coordinates.factor is None or math.isinf(certificate.relative_gap):
+        return certificate
+    found = values_of(bracket)
+    beta = stated.coordinates.weights_of(np.atleast_1d(found["w"]))
+    certificate = stated.with_kernel_rounding(certificate, beta, stated.alpha_at(bracket.dual.best.point))
+    has_model = "rho" not in found or found["rho"] > 0
+    return stated.with_shift_effect(certificate, stated.model(found)[0]) if has_model else certificate
 
 
 def require_formulation(formulation: Any) -> None:

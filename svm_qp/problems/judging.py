@@ -31,6 +31,13 @@ _SETTINGS = Settings(1e-12)
 
 def judge(derived: Derivation, values: Any, multipliers: Any, tol: float) -> Certificate:
     """Each of `values` and `multipliers` is a dict by name, or None."""
+    return bracket_and_certificate(derived, values, multipliers, tol)[1]
+
+
+def bracket_and_certificate(
+    derived: Derivation, values: Any, multipliers: Any, tol: float
+) -> tuple[Bracket, Certificate]:
+    """The certificate of `judge`, with the completed points at which its bounds were taken."""
     primal, bracket = derived.primal, Bracket(derived)
     x = _given("values", values, ByName(primal.variables.items(), primal.aliases))
     prices = _given("multipliers", multipliers, ByName(primal.multipliers.items(), primal.aliases))
@@ -42,7 +49,7 @@ def judge(derived: Derivation, values: Any, multipliers: Any, tol: float) -> Cer
         certificate = certificate.faulted(Reason.PRIMAL_INFEASIBLE, moved=moved)
     if math.isfinite(certificate.dual) and not (moved := _distance(prices, bracket.multipliers())) <= tol:
         certificate = certificate.faulted(Reason.DUAL_INFEASIBLE, moved=moved)
-    return certificate
+    return bracket, certificate
 
 
 def _given(what: str, values: Any, parts: ByName) -> dict[Unknown, Array]:

@@ -12,6 +12,14 @@ from svm_qp.stats import Stats
 from svm_qp.text.tables import verdict_table
 
 
+def values_of(bracket: Bracket) -> ByName:
+    """Each variable's value at the best primal point. One that has dropped out of the problem is 0."""
+    primal = bracket.derived.primal
+    point = {part.unknown: np.zeros(part.unknown.shape) for part in primal.variables.values()}
+    point |= bracket.primal.best.point
+    return ByName(((name, part.value(point)) for name, part in primal.variables.items()), primal.aliases)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ProblemSolution(Named):
     """A feasible point, multipliers, and the proof of how near the optimum they are.
@@ -29,10 +37,8 @@ class ProblemSolution(Named):
     @classmethod
     def of(cls, bracket: Bracket, certificate: Certificate, stats: Stats) -> "ProblemSolution":
         primal, multipliers = bracket.derived.primal, bracket.multipliers()
-        point = {part.unknown: np.zeros(part.unknown.shape) for part in primal.variables.values()}
-        point |= bracket.primal.best.point
         return cls(
-            ByName(((name, part.value(point)) for name, part in primal.variables.items()), primal.aliases),
+            values_of(bracket),
             ByName(((name, part.value(multipliers)) for name, part in primal.multipliers.items()), primal.aliases),
             certificate,
             stats,

@@ -120,7 +120,9 @@ def test_every_caller_refuses(call):
 
 def hinge(X, y, C):
     w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
-    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))))
+    xi = cp.Variable(len(y), name="xi")
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(xi))
+    return svm_qp.Program.of(objective, margin=cp.multiply(y, X @ w + b) >= 1 - xi, slack=xi >= 0)
 
 
 DERIVED = {
@@ -136,6 +138,22 @@ def test_a_model_with_a_derived_dual_has_the_same_rule(name):
     np.testing.assert_allclose(s.slack, np.maximum(1 - Y * s.decision_function(K), 0), atol=1e-6)
     with pytest.raises(NotPSDError, match=REFUSAL):
         svm_qp.solve(DERIVED[name](1e4))
+
+
+def test_certify_has_the_rule_for_a_derived_dual(monkeypatch):
+    for C, codes in ((1, ()), (1e4, ("shift",))):
+        with monkeypatch.context() as lenient:
+            lenient.setattr(shift, "LARGEST_EFFECT", np.inf)
+            alpha = svm_qp.solve(model("SoftMargin", C=C)).alpha
+        assert svm_qp.certify(DERIVED["custom"](C), alpha=alpha, tol=1e-6).codes == codes
+
+
+def test_certify_charges_the_rounding_of_a_kernel_factor():
+    data, kernel = Dataset(X[:40], Y[:40]), RBF(0.01)
+    exact = svm_qp.solve(svm_qp.SoftMargin(data, C=1e8, kernel=kernel))
+    found = svm_qp.certify(svm_qp.Custom(data, hinge, kernel=kernel, C=1e8), alpha=exact.alpha)
+    assert found.dual <= exact.certificate.dual <= exact.certificate.primal <= found.primal
+    assert "rounding" in found.codes
 
 
 def test_leave_one_out_is_that_of_refitting():
