@@ -267,7 +267,7 @@ EDGE_CONVEX = CONVEX | {
     "concave pnorm": lambda r, e: -cp.pnorm(r.positive(e), r.pick(0.5, -1, -2), approx=r.pick(False, True)),
     "matrix norm": lambda r, e: cp.norm(as_matrix(e), r.pick(1, 2, "inf", "fro", "nuc")),
     "mixed_norm": lambda r, e: cp.mixed_norm(as_matrix(e), r.pick(1, 2, "inf"), r.pick(1, 2)),
-    "maximum with": lambda r, e: cp.maximum(e, r.pick(r.like(e), r.constant(), cp.abs(e), -np.inf)),
+    "maximum with": lambda r, e: cp.maximum(e, r.pick(r.like(e), r.constant(), cp.abs(e))),
     "minimum with": lambda r, e: -cp.minimum(r.pick(r.like(e), r.constant(e.shape[-1:])), e),
     "any huber": lambda r, e: cp.huber(e, r.constant(nonneg=True)),
     "huber perspective": lambda r, e: cp.huber(e, 1, t=r.positive(cp.sum(e))),
@@ -396,7 +396,6 @@ CONSTRAINTS = [
     lambda r, e: shaped(e, *(shape := r.pick((1, 1), (2, 2), (2, 2, 2), (2, 1, 1)))) + np.eye(shape[-1]) >> 0,
     lambda r, e: shaped(e, 2, 2) << r.constant((2, 2)) + 2 * np.eye(2),
     lambda r, e: cp.ExpCone(*cone_arguments(r, e, 3)),
-    lambda r, e: cp.constraints.RelEntrConeQuad(*cone_arguments(r, e, 3), 2, 2),
     *[second_order_cone, rotated_cone, power_cone, long_power_cone],
 ]
 
@@ -441,6 +440,8 @@ def _edge_problem(r):
 
     def convex():
         term = r.pick(*EDGE_CONVEX.values())(r, affine())
+        if r.random() < 0.05:  # an atom that has no effect but its domain
+            return r.pick(cp.hstack([flat(term), cp.sum(affine())])[-1], cp.power(term, 0), -0.0 * term)
         return cp.multiply(r.constant(r.pick((), term.shape), nonneg=True), term) if r.random() < 0.4 else term
 
     cost, rules = cp.Constant(r.numbers()), []

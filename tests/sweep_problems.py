@@ -7,6 +7,8 @@ Every tenth seed has an optimum that is known exactly, and the bounds must hold 
 the reference is plain cvxpy, where two solvers agree. `certify` is judged on every fourth seed that has a reference.
 """
 
+import contextlib
+import io
 import math
 import sys
 import time
@@ -54,18 +56,27 @@ def finite(rule):
     return rule
 
 
+def status_of(problem, solver):
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # SCS prints its complaints
+            problem.solve(solver, ignore_dpp=True, **SOLVERS[solver])
+    except Exception:  # cvxpy fails in many ways at the edges
+        return "failed"
+    return problem.status
+
+
 def values_of(problem):
     """The optimum as a minimisation, from each solver in turn that settles it. +inf is infeasible."""
     sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
-    for solver, options in SOLVERS.items():
-        try:
-            if solver != "CLARABEL":
-                problem = cp.Problem(problem.objective, list(map(finite, problem.constraints)))
-            problem.solve(solver, ignore_dpp=True, **options)
-        except Exception:  # cvxpy fails in many ways at the edges
-            continue
-        if problem.status in ("optimal", "infeasible", "unbounded") and not math.isnan(problem.solution.opt_val):
-            yield sense * float(problem.solution.opt_val)
+    for solver in SOLVERS:
+        if solver != "CLARABEL":
+            problem = cp.Problem(problem.objective, list(map(finite, problem.constraints)))
+        if status_of(problem, solver) in ("optimal", "infeasible", "unbounded"):
+            value = sense * float(problem.solution.opt_val if problem.status == "optimal" else problem.value)
+            if value == -math.inf:  # a solver has only shown that the dual is infeasible
+                anywhere = cp.Problem(type(problem.objective)(0 * problem.objective.expr), problem.constraints)
+                value = {"optimal": value, "infeasible": math.inf}.get(status_of(anywhere, solver))
+            yield from [value] * (value is not None and not math.isnan(value))
 
 
 def near(a, b, tolerance):

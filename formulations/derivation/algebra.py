@@ -387,6 +387,21 @@ def _sign(node: Node, *signs: int | None) -> int | None:
     return common_sign(signs) if signs else None
 
 
+def may_vanish(node: Node) -> bool:
+    """Whether this is a constant with Parameters whose attributes do not keep it from 0."""
+    if node.literal or not node.constant:
+        return False
+    if isinstance(node, Data):
+        return not any(getattr(node.source, "attributes", {}).get(name) for name in ("pos", "neg"))
+    if isinstance(node, Multiply | Broadcast | Take | Transpose):
+        return any(may_vanish(arg) or (isinstance(arg, Data) and _has_zeros(arg)) for arg in node.args)
+    return not isinstance(node, Reciprocal)
+
+
+def _has_zeros(data: Data) -> bool:
+    return data.literal and np.count_nonzero(stored(data.value)) < data.size
+
+
 def common_sign(signs: Iterable[int | None]) -> int | None:
     """The sign of a sum of terms with these signs."""
     distinct = set(signs) - {0}

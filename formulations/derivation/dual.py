@@ -11,7 +11,7 @@ from formulations.derivation.notation.layout import Row, as_latex, as_text
 from formulations.derivation.notation.notes import Notes
 from formulations.derivation.notation.steps import Steps, steps
 from formulations.derivation.program import BUILDING, Program
-from formulations.derivation.reading import Primal, read
+from formulations.derivation.reading import ConePart, Part, Primal, read
 from formulations.derivation.writing import Writer
 from formulations.naming.pickling import Named
 
@@ -71,16 +71,15 @@ class Dual:
 
     @cached_property
     def multipliers(self) -> dict[str, Any]:
-        """Each constraint's multiplier in the variables of `problem`, with the sign of cvxpy's `dual_value`."""
-        parts, values = self._derived.primal.multipliers, dict(self._derived.values)
-        return self._written((name, al.substituted(part.node, values), part.shape) for name, part in parts.items())
+        """Each constraint's multiplier in the variables of `problem`, signed and shaped as cvxpy's `dual_value`."""
+        return self._written(self._derived.primal.multipliers, dict(self._derived.values))
 
     @cached_property
     def stationarity(self) -> dict[str, Any]:
         """Each primal variable that stationarity determines, in the variables of `problem`."""
         known: dict[Any, Node] = dict(self._derived.stationarity)
         parts = {name: part for name, part in self._derived.primal.variables.items() if part.unknown in known}
-        return self._written((name, al.substituted(part.node, known), part.shape) for name, part in parts.items())
+        return self._written(parts, known)
 
     def latex(self) -> str:
         """The dual as LaTeX, without math delimiters."""
@@ -100,11 +99,17 @@ class Dual:
     def _repr_latex_(self) -> str:
         return f"$$\n{self.latex()}\n$$"
 
-    def _written(self, parts: Iterable[tuple[str, Node, tuple[int, ...]]]) -> ByName:
+    def _written(self, parts: Mapping[str, Part | ConePart], values: dict[Any, Node]) -> ByName:
+        """The parts as cvxpy expressions, with these values for their unknowns."""
+        in_use = set(self._derived.dual.unknowns)
+
+        def write(part: Part | ConePart) -> Any:
+            if isinstance(part, ConePart):
+                return list(map(write, part.parts))
+            return self._writer.in_shape(_within(al.substituted(part.node, values), in_use), part.shape)
+
         with BUILDING:
-            in_use = set(self._derived.dual.unknowns)
-            items = [(name, self._writer.in_shape(_within(node, in_use), shape)) for name, node, shape in parts]
-        return ByName(items, self._derived.primal.aliases)
+            return ByName(((name, write(part)) for name, part in parts.items()), self._derived.primal.aliases)
 
 
 def _within(node: Node, in_use: set[Any]) -> Node:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulations.derivation import algebra as al
+from formulations.derivation.constants import are_equal
 from formulations.derivation.evaluation import value_of
 from formulations.derivation.nodes import (
     ONE,
     ZERO,
     Add,
+    Broadcast,
     Constraint,
     Factor,
     MatMul,
@@ -105,8 +107,25 @@ def solve_for(unknown: Unknown, equation: Node, least_pivot: float = 0.0) -> tup
         return None
     rest = al.substituted(equation, {unknown: al.fill(ZERO, unknown.shape)})
     value = al.negative(al.divide(al.take(rest, positions), factor))
+    value = _symmetric_part(value) if unknown.symmetric else value
     others = np.delete(np.arange(equation.size), np.ravel(positions)).squeeze()
     return unknown, value, al.take(rest, others) if others.size else ZERO
+
+
+def _symmetric_part(node: Node) -> Node:
+    """(M + M') / 2, with the terms that are evidently symmetric left as they are."""
+    others = {term: c for term, c in al.terms(node).items() if not _is_symmetric(term)}
+    return al.add(node, *(al.scale(c / 2, al.subtract(al.transpose(term), term)) for term, c in others.items()))
+
+
+def _is_symmetric(node: Node) -> bool:
+    if node.literal:
+        return are_equal(value := value_of(node), value.T)
+    if isinstance(node, Put):
+        return not np.any(node.positions % (node.shape[0] + 1))
+    if isinstance(node, Add | Multiply) or (isinstance(node, Broadcast) and not node.args[0].shape):
+        return all(not arg.shape or _is_symmetric(arg) for arg in node.args)
+    return isinstance(node, Unknown) and node.symmetric
 
 
 def _is_uniform(node: Node) -> bool:

@@ -93,7 +93,7 @@ def lagrangian(primal: Problem, multipliers: list[Unknown]) -> Lagrangian:
             domain += [replace(rule, price=node.args[0]) for rule in conjugate.domain]
             passed = conjugate.weights
         else:
-            passed = _adjoint(node, weight)
+            passed = adjoint(node, weight)
         for arg, share in passed:
             pending.add(arg, share)
     coefficients = {x: al.add(*collected[x]) for x in sorted(collected, key=lambda x: x.serial)}
@@ -120,7 +120,8 @@ class _Pending:
         return node, al.add(*self._weights.pop(node))
 
 
-def _adjoint(node: Node, weight: Node) -> list[tuple[Node, Node]]:
+def adjoint(node: Node, weight: Node) -> list[tuple[Node, Node]]:
+    """The arguments of a linear node, each with the weight that it gets from the node's."""
     first = node.args[0]
     match node:
         case Add():

@@ -40,10 +40,15 @@ def grouped(items: Iterable[Item], keys: Iterable[Hashable]) -> list[list[Item]]
 
 
 class Loops:
-    """Finds expressions that differ only in their numbers and indices, and stacks them."""
+    """Finds expressions that differ only in their numbers and indices, and stacks them.
+
+    Attributes:
+        stacked: For each atom that has been stacked with others, the atom of the stack.
+    """
 
     def __init__(self, constants: Constants) -> None:
         self._constants = constants
+        self.stacked: dict[Node, Node] = {}
         self._values = Evaluation({})
         self._patterns: dict[Node, int] = {}
         self._numbers: dict[Hashable, int] = {}
@@ -120,7 +125,8 @@ class Loops:
             case Put():
                 return Put(args[0], np.array([k * node.size + node.positions for k, node in enumerate(nodes)]), shape)
             case Apply() if (atom := first.atom.for_each_row()) is not None:
-                return Apply(atom, *args)
+                self.stacked |= dict.fromkeys(nodes, Apply(atom, *args))
+                return self.stacked[first]
         return None
 
     def _stack_products(self, matrices: list[Node], vectors: list[Node], shared: list[bool]) -> Node | None:

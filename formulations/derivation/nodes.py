@@ -64,9 +64,10 @@ class Unknown(Node):
     """A variable of the primal, or an unknown of the dual."""
 
     def __init__(self, shape: Shape, name: str = "", *, symmetric: bool = False) -> None:
+        assert not symmetric or len(shape) == 2
         super().__init__(shape)
         self.name = name
-        self.symmetric = symmetric and len(shape) == 2
+        self.symmetric = symmetric
         self.constant = self.literal = False
 
 

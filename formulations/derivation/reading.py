@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from formulations.derivation import algebra as al
 from formulations.derivation.convexity import require_convex
+from formulations.derivation.domains import lost_domains
 from formulations.derivation.evaluation import Point, value_of
 from formulations.derivation.loops import LEAST_REPEATS, grouped
 from formulations.derivation.nodes import (
@@ -25,7 +26,7 @@ from formulations.derivation.nodes import (
     squeezed,
     walk,
 )
-from formulations.derivation.translation import cones
+from formulations.derivation.translation import cones, vocabulary
 from formulations.derivation.translation.translator import Translator, declared
 from formulations.numerics.arrays import Array, dense, stored
 
@@ -62,6 +63,17 @@ class Part:
             target.flat[entries[entries >= 0].astype(int)] = np.ravel(value)[entries >= 0]
 
 
+@dataclass(frozen=True, eq=False)
+class ConePart:
+    """The multiplier of a cone constraint: a point of the dual cone, with a part for each of the cone's arguments."""
+
+    parts: tuple[Part, ...]
+
+    def value(self, point: Point) -> list[Any]:
+        """A list, as cvxpy's `dual_value` is."""
+        return [part.value(point) for part in self.parts]
+
+
 def in_shape(value: Any, shape: Shape) -> Any:
     return np.array(dense(value)).reshape(shape) if shape else float(value)
 
@@ -77,12 +89,13 @@ class Primal:
         labels: The constant vector of -1 and +1 that marks an SVM, if there is one.
         source: The user's cvxpy problem.
         as_read: Each of its constraints by its id, as it was read before loops were stacked.
+            A cone whose multiplier is a `ConePart` has no entry.
     """
 
     problem: Problem
     unknown_of: dict[Constraint, Unknown]
     variables: dict[str, Part]
-    multipliers: dict[str, Part]
+    multipliers: dict[str, Part | ConePart]
     aliases: dict[int, str]
     letters: "Letters"
     labels: Node | None
@@ -115,6 +128,9 @@ class Letters:
 def read(problem: Any, names: Mapping[int, str], *, keep_parameters: bool, is_svm: bool = False) -> Primal:
     """The primal of a cvxpy Problem. `names` are for its constraints, by their ids, and come before their labels.
 
+    Args:
+        is_svm: The problem is a model's. Its dual gets an SVM's letters, and a cone gets one number as its multiplier.
+
     Raises:
         ValueError: The problem is not convex and continuous, or holds a number that is not finite.
     """
@@ -123,7 +139,7 @@ def read(problem: Any, names: Mapping[int, str], *, keep_parameters: bool, is_sv
     variables = sorted(problem.variables(), key=lambda variable: variable.id)
     objective, *constraints = require_convex(problem, needs_values=not keep_parameters)
     translate = Translator(keep_parameters=keep_parameters)
-    translate.has_constant_weight.update(_outermost(objective.expr))
+    translate.has_constant_weight.update(_outermost(objective.expr, constraints))
     _declare(variables, translate)
     goal = translate(objective.expr)
 
@@ -132,49 +148,56 @@ def read(problem: Any, names: Mapping[int, str], *, keep_parameters: bool, is_sv
         for old, new in zip(problem.constraints, constraints, strict=True)
     ]
     stated += [(rule.id, "", rule) for variable in variables for rule in variable.domain]
-    members = []
-    for key, name, rule in stated:
-        own, *others = cones.constraint(translate, rule)
-        translate.implied += others
-        shape = rule.shape if squeezed(rule.shape) == own.left.shape else own.left.shape
-        members.append(_Member(key, name, own, shape))
+    members = [_Member.of(key, name, rule, translate, splits_cones=not is_svm) for key, name, rule in stated]
     families = [_Family.of(group, translate) for group in _families(members, translate)]
 
-    rules = (*(family.constraint for family in families if family.constraint), *translate.implied)
+    implied = [_without_void(rule, translate)[0] for rule in translate.implied]
+    rules = (*(rule for family in families for rule in family.rules), *implied)
     result = Problem(1 if isinstance(objective, cp.Minimize) else -1, goal, rules)
-    data = [node for node in walk(*result.parts) if isinstance(node, Data)]
     _require_finite(result)
+    result = replace(result, constraints=(*rules, *lost_domains(result.parts, translate.atoms)))
+    data = [node for node in walk(*result.parts) if isinstance(node, Data)]
     labels = next((node for node in data if _is_labels(node)), None)
     given = {_own_name(variable) for variable in variables} | {node.name for node in data} | {m.name for m in members}
     letters = Letters(given, is_svm=is_svm or labels is not None)
 
     aliases: dict[int, str] = {}
     parts = _name_variables(variables, translate, letters, labels, aliases)
-    multipliers: dict[str, Part] = {}
-    unknown_of = {family.constraint: family.name(letters, multipliers, aliases) for family in families}
-    unknown_of |= {rule: Unknown(rule.left.shape, symmetric=rule.relation == "<<") for rule in translate.implied}
+    multipliers: dict[str, Part | ConePart] = {}
+    unknown_of: dict[Constraint, Unknown] = {}
+    for family in families:
+        family.name(letters, multipliers, aliases)
+        unknown_of |= {rule: part.unknown for rule, part in zip(family.rules, family.multipliers, strict=True)}
+    unknown_of |= {rule: _multiplier_of(rule) for rule in result.constraints if rule not in unknown_of}
     for unknown in result.unknowns:
         unknown.name = unknown.name or letters.first_free("t", "u", "v")
-    unknown_of, as_read = {rule: unknown_of[rule] for rule in rules}, {m.key: m.constraint for m in members}
+    as_read = {m.key: Constraint(m.sides[0], m.relation, m.sides[1]) for m in members if m.cone is None}
     return Primal(result, unknown_of, parts, multipliers, aliases, letters, labels, problem, as_read)
 
 
-def _outermost(expression: Any) -> Iterator[int]:
-    """The ids of the atoms of an objective that lie inside no other."""
+def _outermost(objective: Any, constraints: list[Any]) -> set[int]:
+    """The ids of the atoms of an objective that lie inside no other, and in no constraint."""
     from cvxpy.atoms.affine.affine_atom import AffAtom
 
-    stack, seen = [expression], set()
-    while stack:
-        if id(each := stack.pop()) not in seen:
-            seen.add(id(each))
-            yield id(each)
-            stack += each.args if isinstance(each, AffAtom) else []
+    def under(stack: list[Any], enters: type) -> dict[int, Any]:
+        found = {}
+        while stack:
+            if id(each := stack.pop()) not in found:
+                found[id(each)] = each
+                stack += getattr(each, "args", each) if isinstance(each, enters) else []  # a Problem holds a list
+        return found
+
+    outer = under([objective], AffAtom)
+    inner = [arg for each in outer.values() if not isinstance(each, AffAtom) for arg in each.args]
+    return outer.keys() - under([*inner, *constraints], object).keys()
 
 
 def _require_finite(problem: Problem) -> None:
     for node in walk(*problem.parts):
         if isinstance(node, Data | Number) and node.literal and not np.isfinite(stored(node.value)).all():
-            raise ValueError("The problem holds NaN or infinity. Only a whole side of an inequality may be infinite.")
+            raise ValueError(
+                "The problem holds NaN or infinity. Only a bound that says nothing, as in x <= inf, may be infinite."
+            )
 
 
 def _is_labels(node: Data) -> bool:
@@ -214,10 +237,10 @@ def _name_variables(
         part, name = Part(translate.variables[variable.id], variable.shape), _own_name(variable)
         name = letters.first_free(name) if name in parts else name
         unknown = part.unknown
+        is_whole = not isinstance(part.node, Take) or part.node.size > unknown.size
         if not unknown.name:
-            is_whole = not isinstance(part.node, Take)
             unknown.name = name if name and is_whole else letters.first_free(*_letters_for(unknown, labels))
-        if not name and isinstance(part.node, Take):
+        if not name and not is_whole and isinstance(part.node, Take):
             name = letters.first_free(f"{unknown.name}_{part.node.positions.flat[0] // part.node.size}")
         aliases[variable.id] = name or unknown.name
         parts[name or unknown.name] = part
@@ -239,80 +262,143 @@ def _letters_for(unknown: Unknown, labels: Node | None) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class _Member:
+    """One of the user's constraints.
+
+    Attributes:
+        relation: "<=", "==" or "<<" between its two `sides`. For a `cone`, its class, and the sides are its arguments.
+        shapes: Those of its multiplier's parts in cvxpy.
+    """
+
     key: int
     name: str
-    constraint: Constraint
-    shape: Shape
+    relation: Any
+    sides: tuple[Node, ...]
+    shapes: tuple[Shape, ...]
+    cone: Any = None
+
+    @classmethod
+    def of(cls, key: int, name: str, rule: Any, translate: Translator, *, splits_cones: bool) -> "_Member":
+        kind = vocabulary.name_of(rule)
+        if splits_cones and kind in vocabulary.CONES and (kind != "PSD" or len(rule.shape) > 2):
+            return cls(key, name, kind, tuple(map(translate, rule.args)), tuple(arg.shape for arg in rule.args), rule)
+        own, *others = cones.constraint(translate, rule)
+        translate.implied += others
+        shape = rule.shape if squeezed(rule.shape) == own.left.shape else own.left.shape
+        return cls(key, name, own.relation, (own.left, own.right), (shape,))
 
 
 def _families(members: list[_Member], translate: Translator) -> list[list[_Member]]:
     """Constraints with one name are a family, and so are many with one pattern, unless their names differ."""
 
-    def stackable(group: list[_Member]) -> bool:
-        return group[0].constraint.relation != "<<" and len(group[0].constraint.left.shape) < 2
+    def stackable(member: _Member) -> bool:
+        return all(len(side.shape) < 2 for side in member.sides)
 
-    def key(member: _Member) -> Any:
-        rule, repeats = member.constraint, counts[member.name]
-        if member.name and repeats > 1:
-            return member.name, rule.relation, rule.left.shape
-        return _stem(member.name), rule.relation, *map(translate.loops.pattern, (rule.left, rule.right))
+    def key(member: _Member) -> Hashable:
+        if member.name and counts[member.name] > 1:
+            return member.name, member.relation, *(side.shape for side in member.sides)
+        return _stem(member.name), member.relation, *map(translate.loops.pattern, member.sides)
 
     counts = {group[0].name: len(group) for group in grouped(members, (member.name for member in members))}
     families = []
     for group in grouped(members, map(key, members)):
         is_loop = len(group) >= LEAST_REPEATS or (group[0].name and counts[group[0].name] > 1)
-        families += [group] if is_loop and stackable(group) else [[member] for member in group]
+        families += [group] if is_loop and stackable(group[0]) else [[member] for member in group]
     return families
+
+
+def _stacked(members: list[_Member], translate: Translator) -> list[Node]:
+    """Each side, with a row for each member if there are several."""
+    columns = zip(*(member.sides for member in members), strict=True)
+    return [translate.loops.stack(list(column)) if members[1:] else column[0] for column in columns]
+
+
+def _rows(node: Node, count: int) -> list[Node]:
+    """The inverse of `_stacked`, for one side."""
+    return [Take(node, np.asarray(row)) for row in al.every_position(node.shape)] if count > 1 else [node]
 
 
 @dataclass(frozen=True, eq=False)
 class _Family:
-    """One constraint for some of the user's. `multiplier` has an entry for each of theirs: 0 where it is void."""
+    """Some of the user's constraints as one rule. For cones it is one rule for each argument.
+
+    A cone's arguments are equated to new unknowns, which lie in the cone. The multipliers of those equalities are then
+    the whole point of the dual cone (Boyd and Vandenberghe, Convex Optimization, 5.7.1).
+
+    Attributes:
+        multipliers: For each rule, an entry for each of the user's: 0 where that is void.
+    """
 
     members: list[_Member]
-    constraint: Any
-    unknown: Unknown
-    multiplier: Node
+    rules: list[Constraint]
+    multipliers: list[Part]
 
     @classmethod
     def of(cls, members: list[_Member], translate: Translator) -> "_Family":
-        rule = members[0].constraint
-        if members[1:]:
-            left, right = (
-                translate.loops.stack([getattr(m.constraint, side) for m in members]) for side in ("left", "right")
-            )
-            rule = replace(rule, left=left, right=right)
-        shape, void = rule.left.shape, _void_entries(rule)
-        if not void.any():
-            unknown = Unknown(shape, symmetric=rule.relation == "<<")
-            return cls(members, replace(rule, name=_family_name(members)), unknown, unknown)
-        kept = np.flatnonzero(~void).squeeze()
-        unknown = Unknown(kept.shape if kept.size else shape)
-        if not kept.size:  # stated as 0 <= 1, whose multiplier is 0
-            return cls(members, al.at_most(al.fill(al.ZERO, shape), al.ONE), unknown, unknown)
-        left, right = (
-            translate.constants.node(np.ravel(value_of(side))[kept]) if side.literal else Take(side, kept)
-            for side in (rule.left, rule.right)
-        )
-        return cls(members, Constraint(left, "<=", right, _family_name(members)), unknown, Put(unknown, kept, shape))
+        first, sides, name = members[0], _stacked(members, translate), _family_name(members)
+        if first.cone is None:
+            rules = [Constraint(sides[0], first.relation, sides[1], name)]
+        else:
+            copies = [Unknown(side.shape) for side in sides]
+            rules = [Constraint(copy, "==", side, name) for copy, side in zip(copies, sides, strict=True)]
+            _keep_in_cones(copies, members, translate)
+        kept, multipliers = zip(*(_without_void(rule, translate) for rule in rules), strict=True)
+        shapes = [(len(members), *shape) if members[1:] else shape for shape in first.shapes]
+        return cls(members, list(kept), list(map(Part, multipliers, shapes)))
 
-    def name(self, letters: Letters, multipliers: dict[str, Part], aliases: dict[int, str]) -> Unknown:
+    def name(self, letters: Letters, multipliers: dict[str, Part | ConePart], aliases: dict[int, str]) -> None:
         """Give the multiplier a letter, and enter it under the family's name and under those of its members."""
-        rule, members = self.constraint, self.members
-        first = "nu" if rule.relation == "==" else "mu" if is_bound(rule) else "lambda"
-        self.unknown.name = letters.for_dual(self.unknown, first)
-        name = _family_name(members) or self.unknown.name
+        members, shared = self.members, _family_name(self.members)
+        for rule, part in zip(self.rules, self.multipliers, strict=True):
+            first = "nu" if rule.relation == "==" else "mu" if is_bound(rule) else "lambda"
+            part.unknown.name = letters.for_dual(part.unknown, first)
+        name = shared or self.multipliers[0].unknown.name
         name = letters.first_free(name) if name in multipliers else name
-        shape = (len(members), *members[0].shape) if members[1:] else members[0].shape
-        multipliers[name] = Part(self.multiplier, shape)
-        rows = al.every_position(self.multiplier.shape)
-        for k, member in enumerate(members):
-            if members[1:] and member.name != _family_name(members):
-                multipliers[member.name] = Part(Take(self.multiplier, np.asarray(rows[k])), member.shape)
-                aliases[member.key] = member.name
-            elif not members[1:]:
-                aliases[member.key] = name
-        return self.unknown
+        multipliers[name] = _joined(self.multipliers)
+        if not members[1:]:
+            aliases[members[0].key] = name
+        elif any(member.name != shared for member in members):
+            for member, *rows in zip(members, *(_rows(p.node, len(members)) for p in self.multipliers), strict=True):
+                if member.name != shared:
+                    multipliers[member.name] = _joined(list(map(Part, rows, member.shapes)))
+                    aliases[member.key] = member.name
+
+
+def _joined(parts: list[Part]) -> Part | ConePart:
+    return ConePart(tuple(parts)) if parts[1:] else parts[0]
+
+
+def _keep_in_cones(copies: list[Unknown], members: list[_Member], translate: Translator) -> None:
+    """Imply that each member's row of the copies lies in its cone."""
+    import cvxpy as cp
+
+    inside = []
+    for member, *rows in zip(members, *(_rows(copy, len(members)) for copy in copies), strict=True):
+        stand_ins = [cp.Variable(shape) for shape in member.shapes]
+        translate.variables.update({each.id: row for each, row in zip(stand_ins, rows, strict=True)})
+        rules = cones.constraint(translate, member.cone.copy(stand_ins))
+        inside += [_Member(member.key, "", rule.relation, (rule.left, rule.right), ()) for rule in rules]
+    for group in _families(inside, translate):
+        left, right = _stacked(group, translate)
+        translate.implied.append(Constraint(left, group[0].relation, right))
+
+
+def _multiplier_of(rule: Constraint) -> Unknown:
+    return Unknown(rule.left.shape, symmetric=rule.relation == "<<")
+
+
+def _without_void(rule: Constraint, translate: Translator) -> tuple[Constraint, Node]:
+    """The rule without its void entries, and a multiplier for all of its entries that is 0 on those."""
+    shape, void = rule.left.shape, _void_entries(rule)
+    if not void.any():
+        return rule, _multiplier_of(rule)
+    kept = np.flatnonzero(~void).squeeze()
+    if not kept.size:  # stated as 0 <= 1, whose multiplier is 0
+        return al.at_most(al.fill(al.ZERO, shape), al.ONE), Unknown(shape)
+    left, right = (
+        translate.constants.node(np.ravel(dense(value_of(side)))[kept]) if side.literal else Take(side, kept)
+        for side in (rule.left, rule.right)
+    )
+    return Constraint(left, "<=", right, rule.name), Put(Unknown(kept.shape), kept, shape)
 
 
 def _family_name(members: list[_Member]) -> str:

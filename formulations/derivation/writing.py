@@ -1,5 +1,6 @@
 """From expressions back to cvxpy."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import scipy.sparse as sp
 from formulations.derivation import algebra as al
 from formulations.derivation.atoms.piecewise import ABS, is_atom
 from formulations.derivation.atoms.powers import SQUARE, PowerMean
-from formulations.derivation.evaluation import Evaluation
+from formulations.derivation.evaluation import Evaluation, value_of
+from formulations.derivation.lagrangian import adjoint
 from formulations.derivation.nodes import (
     Add,
     Apply,
@@ -27,8 +29,9 @@ from formulations.derivation.nodes import (
     Take,
     Transpose,
     Unknown,
+    walk,
 )
-from formulations.numerics.arrays import dense
+from formulations.numerics.arrays import Array, dense
 
 
 class Writer:
@@ -49,9 +52,31 @@ class Writer:
     def problem(self, problem: Problem) -> Any:
         import cvxpy as cp
 
-        objective = (cp.Minimize if problem.sense > 0 else cp.Maximize)(self(problem.objective))
+        objective = (cp.Minimize if problem.sense > 0 else cp.Maximize)(self._objective(problem))
         constraints = [self._constraint(each) for each in problem.constraints]
         return cp.Problem(objective, [*constraints, *self._extra])
+
+    def _objective(self, problem: Problem) -> Any:
+        """A dual's squares are divided by the primal's weights, of which a Parameter may make some 0."""
+        terms = al.terms(problem.objective)
+        divided = {term: squares for term in terms if (squares := _divided_squares(term))}
+        if not divided:
+            return self(problem.objective)
+        written = self(al.from_terms({term: c for term, c in terms.items() if term not in divided}, ()))
+        for term, (x, weight) in divided.items():
+            written += terms[term] * self._weighted_squares(x, weight)
+        return written
+
+    def _weighted_squares(self, x: Node, weight: Node) -> Any:
+        """The sum of weight x^2. Where the weight is infinite, x must be 0 and adds nothing."""
+        import cvxpy as cp
+
+        size, weight = self._magnitude(x), weight.args[0] if _is_filled(weight) else weight
+        finite = _following(weight, lambda value: np.where(np.isfinite(value), value, 0.0))
+        is_held = _following(weight, lambda value: 1.0 * np.isinf(value))
+        for side in (size, -size):
+            self._extra += [cp.multiply(is_held, side) <= 1 - is_held] if side.is_convex() else []
+        return cp.sum(cp.multiply(finite, cp.square(size))) if weight.shape else finite * cp.sum_squares(size)
 
     def _constraint(self, constraint: Constraint) -> Any:
         left, right = (self._unspread(side, other) for side, other in _both_ways(constraint.left, constraint.right))
@@ -132,7 +157,7 @@ class Writer:
         if isinstance(left, Number) and left.value == -1:
             return -self(right)
         if isinstance(left, Reciprocal) and not left.literal and (squared := _squared(right)) and not left.shape:
-            return cp.quad_over_lin(self._magnitude(squared), self(left.args[0]))  # right even when a Parameter is 0
+            return cp.quad_over_lin(self._magnitude(squared), self(left.args[0]))  # which is DPP
         return cp.multiply(self(left), self(right))
 
     def _sum(self, node: Sum) -> Any:
@@ -166,6 +191,30 @@ class Writer:
         """What a solver left in the variables. An unknown that cvxpy never met is 0."""
         values = {each: self.variables[each].value if each in self.variables else None for each in unknowns}
         return {each: np.zeros(each.shape) if x is None else np.array(dense(x), float) for each, x in values.items()}
+
+
+def _divided_squares(term: Node) -> tuple[Node, Node] | None:
+    """x and the weight, if the term is the sum of weight x^2, and the weight divides by a constant that may be 0."""
+    if term.literal or not any(map(_may_be_infinite, walk(term))):
+        return None
+    node, weight = term, al.ONE
+    while isinstance(node, Multiply | Sum | Broadcast):
+        ((node, weight),) = adjoint(node, weight)
+    return (node.args[0], weight) if is_atom(node, SQUARE) and any(map(_may_be_infinite, walk(weight))) else None
+
+
+def _may_be_infinite(node: Node) -> bool:
+    return isinstance(node, Reciprocal) and al.may_vanish(node.args[0])
+
+
+def _following(constant: Node, function: Callable[[Array], Array]) -> Any:
+    """A nonnegative Parameter that is this function of a constant's present value, and lists the Parameters in it."""
+    import cvxpy as cp
+
+    parameter = cp.CallbackParam(lambda: function(dense(value_of(constant))), constant.shape, nonneg=True)
+    sources = [node.source for node in walk(constant) if isinstance(node, Data) and not node.literal]
+    parameter.parameters = lambda: [parameter, *(each for source in sources for each in source.parameters())]
+    return parameter
 
 
 def _both_ways(a: Node, b: Node) -> list[tuple[Node, Node]]:

@@ -15,7 +15,7 @@ from formulations.derivation.derivation import Derivation
 from formulations.derivation.dual import ByName
 from formulations.derivation.evaluation import Point
 from formulations.derivation.nodes import Data, Node, Problem, Unknown
-from formulations.derivation.reading import Part
+from formulations.derivation.reading import ConePart, Part
 from formulations.numerics.arrays import Array, dense
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.derived.bracket import Bracket, Side
@@ -59,14 +59,25 @@ def _given(what: str, values: Any, parts: ByName) -> dict[Unknown, Array]:
     point: dict[Unknown, Array] = {}
     for key, value in (values or {}).items():
         try:
-            part: Part = parts[key]
+            part: Part | ConePart = parts[key]
         except KeyError as error:
             raise ValueError(f"In {what}: {error.args[0]}") from None
-        array = checks.floats(name := f"{what}[{key!r}]", dense(value))
-        if np.squeeze(array).shape != part.node.shape:
-            raise ValueError(f"{name} must have shape {part.shape}, not {array.shape}.")
-        part.assign(point, checks.vector(name, array.ravel(), array.size))
+        _assign(f"{what}[{key!r}]", part, value, point)
     return point
+
+
+def _assign(name: str, part: Part | ConePart, value: Any, point: dict[Unknown, Array]) -> None:
+    if isinstance(part, ConePart):
+        if not isinstance(value, list | tuple) or len(value) != len(part.parts):
+            shapes = [each.shape for each in part.parts]
+            raise ValueError(f"{name} is of a cone, so it must be a list of arrays with the shapes {shapes}.")
+        for k, each in enumerate(part.parts):
+            _assign(f"{name}[{k}]", each, value[k], point)
+        return
+    array = checks.floats(name, dense(value))
+    if np.squeeze(array).shape != part.node.shape:
+        raise ValueError(f"{name} must have shape {part.shape}, not {array.shape}.")
+    part.assign(point, checks.vector(name, array.ravel(), array.size))
 
 
 def _complete(side: Side, given: Point) -> None:

@@ -73,8 +73,10 @@ def _refuse_if_infeasible(feasibility: Primal, solver: CvxpySolver, settings: Se
     bracket.dual = ray
     point = bracket.multipliers()
     unit = max((float(np.abs(each).max()) for each in point.values()), default=0.0) or 1.0
-    values = {name: part.value(point) / unit for name, part in feasibility.multipliers.items()}
-    needed = [repr(name) for name, value in values.items() if np.abs(value).max() > 1e-7]
+    point = {unknown: value / unit for unknown, value in point.items()}
+    values = {name: part.value(point) for name, part in feasibility.multipliers.items()}
+    arrays = {name: value if isinstance(value, list) else [value] for name, value in values.items()}
+    needed = [repr(name) for name, parts in arrays.items() if any(np.abs(each).max() > 1e-7 for each in parts)]
     error = InfeasibleError(
         f"The problem is infeasible: no point meets {', '.join(needed[:8]) or 'its domain'}"
         f"{' and others' if needed[8:] else ''}. The error's ray holds the multipliers that prove it. "

@@ -10,8 +10,9 @@ from formulations.derivation import algebra as al
 from formulations.derivation.atoms.atom import Atom, Conjugate, axis_of, forgiving, nonnegative
 from formulations.derivation.atoms.piecewise import POSITIVE_PART, Largest
 from formulations.derivation.atoms.powers import Power, at_rest, without_zeros
+from formulations.derivation.evaluation import value_of
 from formulations.derivation.nodes import ONE, ZERO, Apply, Constraint, Node, Unknown
-from formulations.numerics.arrays import EPS, Array
+from formulations.numerics.arrays import EPS, Array, dense
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class RelativeEntropy(Atom):
         a, b = x
         if a.is_constant() and not a.parameters() and np.all(a.value > 0):  # b may then be concave
             return -cp.multiply(a, cp.log(b)) - cp.entr(a)
-        return forgiving(cp.rel_entr(a, b), 0.0, 0.0 if b.is_constant() else 1e-30)
+        return forgiving(cp.rel_entr(a, b), 0.0, 1e-30)
 
     def conjugate(self, m: Node, *x: Node) -> Conjugate:
         a, b = x
@@ -43,7 +44,7 @@ class RelativeEntropy(Atom):
             logarithm = LOG.conjugate(al.multiply(m, a), b)
             term = al.add(logarithm.term, al.inner(m, self(a, al.fill(ONE, a.shape))))
             return Conjugate(logarithm.unknowns, logarithm.weights, term, logarithm.domain)
-        if b.constant and m.constant and not without_zeros(al.multiply(m, b), nu)[1]:
+        if b.constant and m.constant and _is_positive(al.multiply(m, b)):
             best = al.multiply(b, EXP(al.subtract(al.divide(nu, m), ONE)))
             return Conjugate([nu], [(a, nu)], al.negative(al.inner(m, best)), argument=(a, best))
         other = Unknown(m.shape)
@@ -54,6 +55,11 @@ class RelativeEntropy(Atom):
         if al.is_zero(d[1]):
             return d[1], [at_rest(d[0])]
         return (d[0], [nonnegative(d[1])]) if al.is_zero(d[0]) else (self(*d), [])
+
+
+def _is_positive(constant: Node) -> bool:
+    """Whether no entry can be 0 or less, where a Parameter is known to be at least 0."""
+    return bool(np.all(dense(value_of(constant)) > 0)) if constant.literal else not al.may_vanish(constant)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,8 @@ class Power(Atom):
             square = al.total(self(x.args[0]), x.atom.over)
         else:
             square = x if x is al.fill(ONE, x.shape) else Apply(self, leading_positive(x))
-        return al.multiply(al.multiply(scalar, scalar), square)
+        has_sign = al.sign_of(scalar) is not None  # cvxpy does not see that q q >= 0
+        return al.multiply(al.multiply(scalar, scalar) if has_sign else Apply(self, scalar), square)
 
     def value(self, *x: Array) -> Array:
         return np.asarray((np.abs(x[0]) if self.even else np.maximum(x[0], 0.0)) ** self.p)
@@ -134,7 +135,7 @@ class PowerMean(Atom):
 
     def __call__(self, *args: Node) -> Node:
         a, b = args
-        if b.constant and (self.q < 1 or not al.is_zero(b)):
+        if b.constant and (self.q < 1 or not (al.is_zero(b) or (self.q != 2 and al.may_vanish(b)))):
             return al.multiply(al.reciprocal(b) if self.q == 2 else Power(1 - self.q)(b), Power(self.q)(a))
         if a.constant and not b.constant and (not a.literal or dense(value_of(a)).all()):
             return al.multiply(Power(self.q)(a), Power(1 - self.q)(b))

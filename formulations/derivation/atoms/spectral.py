@@ -7,7 +7,9 @@ import numpy as np
 
 from formulations.derivation import algebra as al
 from formulations.derivation.atoms.atom import Atom, Conjugate
-from formulations.derivation.nodes import ZERO, Constraint, Node, Number, Shape, Unknown
+from formulations.derivation.atoms.entropies import RELATIVE_ENTROPY
+from formulations.derivation.evaluation import value_of
+from formulations.derivation.nodes import ONE, ZERO, Constraint, Node, Number, Shape, Unknown
 from formulations.numerics.arrays import EPS, Array
 
 
@@ -86,7 +88,10 @@ class LogDet(_OfMatrix):
 
     def conjugate(self, m: Node, *x: Node) -> Conjugate:
         Z = Unknown(x[0].shape, symmetric=True)
-        term = al.multiply(m, al.add(self(al.divide(Z, m)), Number(Z.shape[0])))
+        if m.literal and value_of(m):
+            term = al.multiply(m, al.add(self(al.divide(Z, m)), Number(Z.shape[0])))
+        else:  # the same without a division, since m may be 0
+            term = al.add(al.multiply(m, self(Z)), al.scale(Z.shape[0], al.subtract(m, RELATIVE_ENTROPY(m, ONE))))
         return Conjugate([Z], [(x[0], al.negative(Z))], term)
 
     def recession(self, *d: Node) -> tuple[Node, list[Constraint]]:

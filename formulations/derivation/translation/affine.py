@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from formulations.derivation import algebra as al
 from formulations.derivation.loops import grouped
 from formulations.derivation.nodes import (
+    ZERO,
     Add,
     MatMul,
     Multiply,
@@ -40,6 +41,10 @@ def _add(read: Reader, e: Any) -> Node:
 
 def _neg(read: Reader, e: Any) -> Node:
     return Multiply(Number(-1.0), read(e.args[0]))
+
+
+def _imag(read: Reader, e: Any) -> Node:
+    return al.fill(ZERO, squeezed(e.shape))
 
 
 def _promote(read: Reader, e: Any) -> Node:
@@ -78,6 +83,10 @@ def _sum(read: Reader, e: Any) -> Node:
     return summed(read(e.args[0]), reduced_axes(e))
 
 
+def _cumsum(read: Reader, e: Any) -> Node | None:
+    return read(e.args[0]) if e.size == 1 else None
+
+
 def _trace(read: Reader, e: Any) -> Node | None:
     (M,) = e.args
     if M.ndim != 2 or M.size == 1:
@@ -96,12 +105,14 @@ def selection(read: Reader, e: Any) -> Node:
     if type(e).__name__ == "reshape" and node.shape == shape:
         return node
     sources = np.asarray(dense(e.numeric([positions_in(arg.shape, 1)]))).astype(int).reshape(shape) - 1
-    if not node.shape:
-        return al.fill(node, shape)
+
+    def taken(positions: Array) -> Node:
+        return Take(node, positions) if node.shape else al.fill(node, positions.shape)
+
     if sources.min() >= 0:
-        return Take(node, sources)
+        return taken(np.asarray(sources))
     targets = np.flatnonzero(sources >= 0).squeeze()
-    return Put(Take(node, np.asarray(sources.ravel()[targets])), targets, shape)
+    return Put(taken(np.asarray(sources.ravel()[targets])), targets, shape)
 
 
 def stack(read: Reader, e: Any) -> Node:
@@ -123,9 +134,8 @@ def by_jacobian(read: Reader, e: Any) -> Node:
     """Any other affine atom, such as cumsum, kron or convolve, as a sparse matrix that cvxpy supplies."""
     import cvxpy as cp
 
-    if read.keep_parameters and any(arg.is_constant() and arg.parameters() for arg in e.args):
-        raise ValueError(f"A Parameter inside {type(e).__name__} cannot be kept in the dual. Use its value.")
-    stand_ins = [cp.Constant(arg.value) if arg.is_constant() else cp.Variable(arg.shape) for arg in e.args]
+    read.require_fixed(type(e).__name__, *(arg for arg in e.args if arg.is_constant()))
+    stand_ins = [read.frozen(arg) if arg.is_constant() else cp.Variable(arg.shape) for arg in e.args]
     moving = [(arg, new) for arg, new in zip(e.args, stand_ins, strict=True) if not arg.is_constant()]
     for _, new in moving:
         new.value = np.zeros(new.shape)
@@ -150,11 +160,13 @@ def _column_major(shape: Shape) -> Array:
 RULES: dict[str, Rule] = {
     "AddExpression": _add,
     "NegExpression": _neg,
+    "imag": _imag,
     "Promote": _promote,
     "multiply": _multiply,
     "DivExpression": _div,
     "MulExpression": _matmul,
     "Sum": _sum,
+    "cumsum": _cumsum,
     "Trace": _trace,
     "transpose": _transpose,
     "broadcast_to": _promote,

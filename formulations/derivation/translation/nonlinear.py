@@ -105,6 +105,7 @@ def _huber(read: Reader, e: Any) -> Node | None:
 
 
 def _power(read: Reader, e: Any) -> Node:
+    read.require_fixed("an exponent", e.p)
     x, p = read(e.args[0]), float(e.p.value)
     if p in (0, 1):
         return x if p else al.fill(ONE, x.shape)
@@ -118,7 +119,7 @@ def _power(read: Reader, e: Any) -> Node:
 
 def _quad_over_lin(read: Reader, e: Any) -> Node | None:
     x, y = e.args
-    if not y.is_constant():
+    if not y.is_constant() or not (y.is_nonneg() if read.keep_parameters and y.parameters() else y.value > 0):
         return None
     return Multiply(Reciprocal(read(y)), summed(Apply(SQUARE, read(x)), reduced_axes(e)))
 
@@ -160,8 +161,7 @@ def _of_matrix(read: Reader, atom: Any, e: Any) -> Node | None:
 
 
 def _lambda_max(read: Reader, e: Any) -> Node | None:
-    is_plain = type(e).__name__ == "lambda_max" and e.args[0].is_symmetric()
-    return _of_matrix(read, LARGEST_EIGENVALUE, e) if is_plain else None
+    return _of_matrix(read, LARGEST_EIGENVALUE, e) if e.args[0].is_symmetric() else None
 
 
 def _log_det(read: Reader, e: Any) -> Node | None:
@@ -212,10 +212,12 @@ RULES: dict[str, Rule] = {
     "kl_div": _kl_div,
     "huber": _huber,
     "Power": _power,
+    "PowerApprox": _power,
     "quad_over_lin": _quad_over_lin,
     "norm1": _norm1,
     "norm_inf": _norm_inf,
     "Pnorm": _pnorm,
+    "PnormApprox": _pnorm,
     "max": _max,
     "min": _min,
     "sum_largest": _sum_largest,

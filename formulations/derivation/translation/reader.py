@@ -10,8 +10,10 @@ import scipy.sparse as sp
 
 from formulations.derivation import algebra as al
 from formulations.derivation.constants import Constants
+from formulations.derivation.evaluation import value_of
 from formulations.derivation.loops import Loops
 from formulations.derivation.nodes import (
+    Apply,
     Constraint,
     Data,
     Multiply,
@@ -19,8 +21,9 @@ from formulations.derivation.nodes import (
     Shape,
     Sum,
     squeezed,
+    walk,
 )
-from formulations.numerics.arrays import Array
+from formulations.numerics.arrays import Array, dense
 
 
 class Reader(ABC):
@@ -29,6 +32,7 @@ class Reader(ABC):
     Attributes:
         variables: The node of each cvxpy variable, by its id.
         implied: Constraints that atoms bring with them: their domains, and the cones of those without a rule.
+        has_constant_weight: The ids of the atoms that stand only in the objective, and inside no other.
     """
 
     def __init__(self, *, keep_parameters: bool) -> None:
@@ -46,9 +50,31 @@ class Reader(ABC):
             self._read[id(expression)] = (expression, self._expression(expression))
         return self._read[id(expression)][1]
 
+    @property
+    def atoms(self) -> list[Apply]:
+        """Every atom that has been read, even one that has since dropped out. Those of a loop are one."""
+        roots = [*(node for _, node in self._read.values()), *self.loops.stacked.values()]
+        return [node for node in walk(*roots) if isinstance(node, Apply) and node not in self.loops.stacked]
+
     def spread(self, expression: Any, shape: Shape) -> Node:
         """Broadcast by NumPy's rule."""
         return broadcast_to(self(expression), expression.shape, shape)
+
+    def frozen(self, constant: Any) -> Any:
+        """A cvxpy Constant with the present value of a constant expression."""
+        import cvxpy as cp
+
+        value = value_of(self(constant))
+        is_sparse = sp.issparse(value) and value.shape == constant.shape
+        return cp.Constant(value if is_sparse else np.reshape(dense(value), constant.shape))
+
+    def require_fixed(self, what: str, *settings: Any) -> None:
+        """Refuse a Parameter in a place where the dual could not follow its value."""
+        for parameter in (each for setting in settings for each in setting.parameters()):
+            if self.keep_parameters or parameter.value is None:
+                raise ValueError(
+                    f"The Parameter {parameter.name()} in {what} cannot be kept in the dual. Use its value."
+                )
 
     def diagonal(self, node: Node) -> Node | None:
         """The diagonal of a constant matrix that has nothing else."""

@@ -6,23 +6,22 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.derivation import algebra as al
+from formulations.derivation.convexity import abridged
 from formulations.derivation.evaluation import value_of
 from formulations.derivation.nodes import (
     Broadcast,
     Data,
     Node,
     Put,
+    Take,
     Unknown,
     squeezed,
 )
-from formulations.derivation.translation import affine, cones, nonlinear
+from formulations.derivation.translation import affine, cones, nonlinear, vocabulary
 from formulations.derivation.translation.reader import Reader, positions_in
 from formulations.numerics.arrays import dense
 
-_RULES = affine.RULES | nonlinear.RULES
-_UNCHANGED = {"Wrap", "conj", "real"}
-_SELECTIONS = {"index", "special_index", "reshape", "transpose", "diag_vec", "diag_mat", "upper_tri"}
-_STACKS = {"Hstack", "Vstack", "Concatenate"}
+_RULES = affine.RULES | nonlinear.RULES | cones.RULES
 
 
 class Translator(Reader):
@@ -31,23 +30,28 @@ class Translator(Reader):
     def _expression(self, e: Any) -> Node:
         import cvxpy as cp
 
+        if not e.size:
+            raise ValueError(f"The expression {abridged(e)} has no entries: its shape is {e.shape}. Leave it out.")
         if isinstance(e, cp.Variable):
             return self.variables.get(e.id) or self._own_variable(e)
-        if e.is_constant() and (constant := self._constant(e)) is not None:
+        kind = "" if isinstance(e, cp.Constant | cp.Parameter) else vocabulary.name_of(e)
+        if e.is_constant() and kind != "indicator" and (constant := self._constant(e)) is not None:
             return constant
-        kinds = [kind.__name__ for kind in type(e).__mro__]
-        rule = next((_RULES[kind] for kind in kinds if kind in _RULES), None)
-        if rule and (node := rule(self, e)) is not None:
+        if kind in _RULES and (node := _RULES[kind](self, e)) is not None:
             return node
-        if _UNCHANGED.intersection(kinds):
+        if kind in vocabulary.UNCHANGED:
             return self(e.args[0])
-        if _SELECTIONS.intersection(kinds):
+        if kind in vocabulary.SELECTIONS:
             return affine.selection(self, e)
-        if _STACKS.intersection(kinds):
+        if kind in vocabulary.STACKS:
             return affine.stack(self, e)
         if e.is_constant():
             return self._value(e)
-        return affine.by_jacobian(self, e) if "AffAtom" in kinds else cones.through_cones(self, e)
+        if kind in vocabulary.LINEAR_MAPS:
+            return affine.by_jacobian(self, e)
+        if kind in vocabulary.CONIC:
+            return cones.through_cones(self, e)
+        raise ValueError(f"The atom {kind} has no dual here. Write it with other atoms.")
 
     def _own_variable(self, variable: Any) -> Node:
         """One that cvxpy's cones have brought in."""
@@ -86,17 +90,27 @@ class Translator(Reader):
             if matrix.shape == e.shape and _holds_sparse(matrix) and sp.issparse(M := self._computed(matrix)):
                 factor = _unspread(al.substituted(self.spread(other, e.shape), {}))
                 return sp.csr_array(M.multiply(factor if kind == "multiply" else 1 / dense(factor)))
-        return e.numeric(list(map(self._computed, e.args)))
+        values = list(map(self._computed, e.args))
+        return e.numeric(list(map(dense, values)) if kind == "broadcast_to" else values)
 
 
 def declared(variable: Any) -> Node:
-    """A variable's unknown. One that is diagonal or sparse has an unknown for the entries that it may use."""
+    """A variable in terms of its unknown.
+
+    One that is diagonal, sparse or a stack of symmetric matrices has an unknown for its free entries only.
+    """
+    vocabulary.require_known_attributes(variable)
     shape, attributes = squeezed(variable.shape), variable.attributes
     if shape and (attributes["diag"] or attributes["sparsity"] is not False):
         positions = positions_in(variable.shape)
         places = np.squeeze(positions.diagonal() if attributes["diag"] else positions[variable.sparse_idx])
         return Put(Unknown(places.shape), places, shape)
-    return Unknown(shape, symmetric=any(attributes[name] for name in ("symmetric", "PSD", "NSD")))
+    is_symmetric = any(attributes[name] for name in ("symmetric", "PSD", "NSD")) and variable.shape[-1] > 1
+    if is_symmetric and len(shape) > 2:
+        positions = positions_in(variable.shape)
+        free, places = np.unique(np.minimum(positions, positions.swapaxes(-1, -2)), return_inverse=True)
+        return Take(Unknown(free.shape), places.reshape(shape))
+    return Unknown(shape, symmetric=is_symmetric)
 
 
 def _holds_sparse(e: Any) -> bool:
