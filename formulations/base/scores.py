@@ -175,7 +175,7 @@ class _Primal:
             row = np.indices(shape)[axis].ravel()
             c = self._multiples(slopes, row)
             if np.isfinite(c).all() and (self._w.size > self._classes or len(np.unique(np.abs(c).round(9))) < 3):
-                return row, c
+                return row, np.where(self._scores[0, row] == 0, beta, c)  # a row of zeros shows c only through b
         used = slopes.any(axis=0)
         row, c = np.full(len(beta), -1), np.full(len(beta), np.nan)
         for guess in (beta, np.ones(len(beta)), -np.ones(len(beta))):
@@ -231,7 +231,9 @@ class _Primal:
         shared = []
         for u, readings in by_variable.values():
             entry, slope, identity, pressure = self._uses(u, readings)
-            if entry is not None and _is_function(entry, identity):
+            uses = (np.count_nonzero(self._slope(each.expression, u, np.ones(1))) for each in readings)
+            is_broadcast = u.size == 1 and self._classes == 1 and max(uses) > 1
+            if entry is not None and not is_broadcast and _is_function(entry, identity):
                 continue
             is_margin = entry is not None and pressure.all() and _is_function(entry, np.sign(slope * pressure))
             if not (is_margin and is_pushed_both_ways):

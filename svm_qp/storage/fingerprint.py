@@ -71,7 +71,7 @@ def of_numbers(y: Array, weights: Array) -> str:
 
 def of_targets(formulation: Formulation) -> str | None:
     """The labels or targets of the rows of positive weight, as a JSON list. None if the problem uses none."""
-    if not hasattr(formulation, "y"):
+    if not hasattr(formulation, "y") or formulation.data.y is None:
         return None
     y = np.asarray(formulation.data.y)[formulation.data.kept].tolist()
     return hashlib.sha256(json.dumps([v if isinstance(v, str) else _number(v) for v in y]).encode()).hexdigest()

@@ -135,6 +135,13 @@ def test_another_score_is_certified_and_cannot_predict(name):
     assert refusal_of(model(parts, task_of(name), X[:, :1])) or name == "scaled"  # one scale keeps the sign
 
 
+@pytest.mark.parametrize("rows", [[[0, 0], [2, 0.5]], [[-1], [1]], [[1, 1], [1, 1]]])
+def test_two_rows_are_enough_to_tell(rows):
+    data = Dataset(rows, [-1, 1])
+    assert refusal_of(model(PLAIN["nu"]).replace(data=data)) == ""
+    assert all(refusal_of(model(OTHER[name][0]).replace(data=data)) for name in ("bias", "minus b", "flipped"))
+
+
 def test_nothing_that_needs_the_score_is_given(tmp_path):
     f = model(OTHER["minus b"][0])
     solution, theirs = svm_qp.solve(f), svm_qp.solve(SoftMargin(f.data))

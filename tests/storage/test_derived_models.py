@@ -141,3 +141,12 @@ def test_a_file_that_predicts_by_another_score_than_its_primal_does_not_verify(t
     del document["model"]["refusal"]
     path.write_text(json.dumps(document | {"checksum": checksum(json.dumps(document))}))
     assert svm_qp.load(path).verify(X, Y, build=minus).codes == ("other_model",)
+
+
+def test_a_model_of_outliers_needs_no_labels(tmp_path):
+    def novelty(X, y):
+        w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(cp.pos(-X @ w - b)) + 3 * b))
+
+    svm_qp.solve(Custom(Dataset(X), novelty, "outliers")).save(tmp_path / "m.json")
+    assert svm_qp.load(tmp_path / "m.json").verify(X, build=novelty).ok
