@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType, FunctionType
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -139,7 +139,7 @@ def require_roles(build: Callable[..., object], parameters: Mapping[str, object]
             )
 
 
-def with_implied_roles(parameters: Mapping[str, object], weights: Array | None) -> dict[str, object]:
+def with_implied_roles(parameters: Mapping[str, object], weights: Array | None) -> dict[str, Any]:
     """Give a model that was stored without roles those that it was solved with: an array of n entries was PerRow."""
     if weights is None or weights.all():
         return dict(parameters)

@@ -14,7 +14,7 @@ from formulations.base.formulation import Formulation
 from formulations.base.subject_to import SubjectTo
 from formulations.data import checks, roles
 from formulations.data.dataset import Columns
-from formulations.kernels.kernel import is_precomputed
+from formulations.kernels.kernel import Kernel, is_precomputed
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, dense, read_only
 from svm_qp.core.model import Model
@@ -122,7 +122,7 @@ def read(document: dict[str, Any], columns: Columns, labels: Array | None, commo
         parameters = roles.with_implied_roles(parameters, common["sample_weight"])
     else:
         name, parameters = problems.read_problem(document["formulation"], columns.count)
-    kernel = parameters.get("kernel", Linear())
+    kernel: Kernel = parameters.get("kernel", Linear())
     weights, offset = (_read_array(key, section[key]) for key in ("weights", "offset"))
     landmarks = _read_rows(section["landmarks"], 1 if is_precomputed(kernel) else columns.count)
     if is_precomputed(kernel) and landmarks is not None:
