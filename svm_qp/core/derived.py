@@ -17,6 +17,7 @@ from formulations.derivation.dual import ByName, primal_of
 from formulations.derivation.evaluation import Point, value_of
 from formulations.derivation.nodes import Data, MatMul, Node, Sum, unknowns_in
 from formulations.derivation.program import BUILDING, Program
+from formulations.derivation.reading import Part
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, Matrix, checksum, dense, read_only
 from formulations.standard_form.form import Candidate
@@ -143,7 +144,7 @@ class Stated:
         rows, formulation, derived = self.coordinates.rows, self.formulation, self.derivation
         n, margin = rows.shape[0], derived.primal.multipliers.get("margin")
         is_equality = any(rule.name == "margin" and rule.relation == "==" for rule in derived.simplified.constraints)
-        if margin is not None and margin.node.size == n and formulation.task != "regress" and not is_equality:
+        if isinstance(margin, Part) and margin.node.size == n and formulation.task != "regress" and not is_equality:
             return derived.in_dual(al.reshape(margin.node, (n,) if n > 1 else ()))
         w = derived.primal.variables["w"].unknown
         pulls = []

@@ -211,3 +211,14 @@ def test_replace_and_pickle():
 def test_refusals(make, words):
     with pytest.raises(ValueError, match=words):
         make()
+
+
+def test_a_margin_that_is_a_cone_still_gives_each_row_its_pull_on_w():
+    def cones(X, y):
+        w, xi = cp.Variable(X.shape[1], name="w"), cp.Variable(len(y), nonneg=True)
+        margin = cp.SOC(cp.multiply(y, X @ w) + xi, cp.Constant(np.ones((1, len(y)))))
+        return Program.of(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(xi)), margin=margin)
+
+    mine, theirs = svm_qp.solve(Custom(DATA, cones)), svm_qp.solve(SoftMargin(DATA, intercept=False))
+    assert_same_model(mine, theirs)
+    assert mine.alpha == pytest.approx(theirs.alpha, abs=1e-5)
