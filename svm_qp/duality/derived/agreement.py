@@ -69,10 +69,13 @@ def _compare(primal: Primal, stated: _Statement, x: Point, *, is_random: bool) -
     ours, slack = _our_rows(primal.problem, at)
     is_feasible = bool(np.all(ours <= slack))
     theirs = _Values(stated, values, is_feasible=is_feasible)
+    # Rounding alone can decide a value such as x' inv(S) x, so a bound must also fail with the last digits changed.
+    moved = {key: v * (1 + 1e-12 * np.sin(1e6 * np.frexp(v)[0])) for key, v in values.items()}
+    nearby = _Values(stated, moved, is_feasible=is_feasible)
     ball = at.ball(primal.problem.objective)
     own, value, error = float(ball.value), theirs.of(stated.objective).item(), ROUNDING * float(ball.error)
     if stated.is_lifted:
-        excess = primal.problem.sense * (value - own)
+        excess = np.min(stated.sense * (np.array([value, nearby.of(stated.objective).item()]) - own))
         differs = is_feasible and np.inf > excess > error + THROUGH_CONES * (1 + abs(own))
     else:
         differs = abs(value - own) > error and (not is_random or np.isfinite(value - own))
@@ -83,14 +86,14 @@ def _compare(primal: Primal, stated: _Statement, x: Point, *, is_random: bool) -
 
     # A value has a twin if more of our intervals start at or below it than end below it.
     rows = [theirs.rows(check.rule) for check in stated.checks]
-    known = np.isfinite(ours)
+    known, largest_slack = np.isfinite(ours), slack.max(initial=0)
     starts, ends = np.sort((ours - slack)[known]), np.sort((ours + slack)[known])
     for check, g in zip(stated.checks, rows, strict=True):
         if check.is_lifted:
             size = max(
                 np.abs(np.nan_to_num(dense(theirs.of(arg)), posinf=0, neginf=0)).max() for arg in check.rule.args
             )
-            wrong = is_feasible & (g > THROUGH_CONES * (1 + size) + slack.max(initial=0))
+            wrong = is_feasible & (np.minimum(g, nearby.rows(check.rule)) > THROUGH_CONES * (1 + size) + largest_slack)
         else:
             wrong = (starts.searchsorted(g, "right") <= ends.searchsorted(g)) & ((g > 0) | check.needs_twin)
         if (
