@@ -38,7 +38,7 @@ def through_cones(read: Reader, e: Any) -> Node:
     kind, rules = type(e).__name__, list[Any]()
     read.require_fixed(kind, *([e.f] if kind in ("PerspectiveAtom", "perspective") else []))
     args = [_stand_in(read, arg, rules) for arg in e.args]
-    e = _exact(e if all(new is old for new, old in zip(args, e.args, strict=True)) else e.copy(args))
+    e = with_exact_exponents(e if all(new is old for new, old in zip(args, e.args, strict=True)) else e.copy(args))
     context = SolverInfo("CLARABEL", _plain_cones()) if kind == "SuppFuncAtom" else None
     try:
         epigraph, cones = Dcp2Cone(solver_context=context).canonicalize_tree(e, False)
@@ -51,7 +51,7 @@ def through_cones(read: Reader, e: Any) -> Node:
     return al.reshape(node, squeezed(e.shape))
 
 
-def _exact(e: Any) -> Any:
+def with_exact_exponents(e: Any) -> Any:
     """The atom at the exponents that the user gave, where cvxpy has rounded them to fractions."""
     import cvxpy as cp
 

@@ -21,9 +21,10 @@ import scipy.sparse as sp
 from scipy.special import rel_entr
 
 from formulations.derivation.evaluation import Evaluation, Point
-from formulations.derivation.nodes import Apply, Node, Problem, unknowns_in, walk
+from formulations.derivation.nodes import Apply, Node, Problem, Unknown, unknowns_in, walk
 from formulations.derivation.program import BUILDING
 from formulations.derivation.reading import Primal
+from formulations.derivation.translation.cones import with_exact_exponents
 from formulations.numerics.arrays import Array, Matrix, dense
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ def _random_points(problem: Problem) -> Iterator[Point]:
 
 def _compare(primal: Primal, stated: _Statement, x: Point, *, is_random: bool) -> str:
     parts = {each.id: primal.variables[primal.aliases[each.id]] for each in stated.variables}
-    at = Evaluation({unknown: x.get(unknown, np.zeros(unknown.shape)) for unknown in stated.unknowns} | dict(x))
+    at = Evaluation({unknown: np.zeros(unknown.shape) for unknown in stated.unknowns} | dict(x))
+    at = Evaluation(dict(at.point) | {copy: dense(at.value(node)) for copy, node in stated.copies.items()})
     values = {key: np.reshape(at.value(part.node), part.shape) for key, part in parts.items()}
     for variable in stated.variables:
         if fault := _pattern_fault(variable, values[variable.id], is_random=is_random):
@@ -90,21 +92,20 @@ def _compare(primal: Primal, stated: _Statement, x: Point, *, is_random: bool) -
     starts, ends = np.sort((ours - slack)[known]), np.sort((ours + slack)[known])
     for check, g in zip(stated.checks, rows, strict=True):
         if check.is_lifted:
-            size = max(
-                np.abs(np.nan_to_num(dense(theirs.of(arg)), posinf=0, neginf=0)).max() for arg in check.rule.args
-            )
-            wrong = is_feasible & (np.minimum(g, nearby.rows(check.rule)) > THROUGH_CONES * (1 + size) + largest_slack)
+            sides = np.concatenate([dense(theirs.of(arg)).ravel() for arg in check.rule.args])
+            allowed = THROUGH_CONES * np.abs(sides[np.isfinite(sides)]).max(initial=1) + largest_slack
+            wrong = is_feasible & np.isfinite(g) & (np.minimum(g, nearby.rows(check.rule)) > allowed)
         else:
-            wrong = (starts.searchsorted(g, "right") <= ends.searchsorted(g)) & ((g > 0) | check.needs_twin)
-        if (
-            wrong := wrong & (np.isfinite(g) | (is_feasible and not is_random and not check.is_lifted) & (g > 0))
-        ).any():
+            has_twin = starts.searchsorted(g, "right") > ends.searchsorted(g)
+            wrong = np.isfinite(g) & ~has_twin & ((g > 0) | check.needs_twin)
+            wrong |= (g == np.inf) & (is_feasible and not is_random)
+        if wrong.any():
             value = float(g[wrong][0])
             nearest = float(min(ours[known], key=lambda row: abs(row - value), default=np.nan))
             return f"{check.name}, as g(x) <= 0, has g = {value!r} for cvxpy, and the nearest as read is {nearest!r}"
 
-    every = np.sort(np.concatenate([[-1.0], *rows]))  # a constraint that says nothing is read as -1 <= 0
-    if not stated.has_auxiliaries and not np.isnan(every).any():
+    every = np.sort(np.concatenate([[-1.0, 0.0], *rows]))  # void constraints and copies give these two
+    if stated.is_exact and not np.isnan(every).any():
         extra = ours[known & (every.searchsorted(ours - slack) == every.searchsorted(ours + slack, "right"))]
         if extra.size:
             return f"a constraint as read, g(x) <= 0, has g = {float(extra[0])!r}, and none of cvxpy's has that value"
@@ -175,6 +176,15 @@ class _Statement:
         self.sense = 1 if problem.objective.NAME == "minimize" else -1
         self.unknowns = set(unknowns_in(*(part.node for part in primal.variables.values())))
         self.has_auxiliaries = not self.unknowns.issuperset(primal.problem.unknowns)
+        self.copies = {
+            copy: node
+            for rule in primal.problem.constraints
+            for copy, node in ((rule.left, rule.right), (rule.right, rule.left))
+            if rule.relation == "==" and isinstance(copy, Unknown) and copy not in self.unknowns
+            if copy.shape == node.shape and not self._holds_auxiliaries(node)
+        }
+        """Auxiliaries that only stand for an expression, as a cone's arguments do. They are given its value."""
+        self.is_exact = only_copies = self.unknowns.union(self.copies).issuperset(primal.problem.unknowns)
         self.is_lifted = self._holds_auxiliaries(primal.problem.objective)
         self.atoms: dict[int, tuple[cp.Expression, list[cp.Constraint]]] = {}
         """By the id of each expression that is not constant: it with exact exponents, and its own domain."""
@@ -183,11 +193,13 @@ class _Statement:
         for k, rule in enumerate(problem.constraints):
             name = f"constraint {rule.label!r}" if rule.label else f"constraint {k} (from 0)"
             read = primal.as_read.get(rule.id)
-            is_lifted = read is not None and self._holds_auxiliaries(read.left, read.right)
+            is_lifted = self._holds_auxiliaries(read.left, read.right) if read else False
+            is_lifted = is_lifted or (_kind(rule) == "PowConeND" and not only_copies)
             self._add_constraint(name, rule, is_lifted=is_lifted)
         for variable in self.variables:
             for rule in variable.domain:
                 self.checks.append(_Check(f"an attribute of {primal.aliases[variable.id]}", rule, is_lifted=False))
+        self.is_exact &= not self.is_lifted and not any(check.is_lifted for check in self.checks)
 
     def _holds_auxiliaries(self, *nodes: Node) -> bool:
         return self.has_auxiliaries and not self.unknowns.issuperset(unknowns_in(*nodes))
@@ -205,6 +217,8 @@ class _Statement:
         if _is_indicator(e):
             for rule in e.args:
                 self._add_constraint(f"an indicator in {where}", rule, is_lifted=self.has_auxiliaries)
+        elif e.args and not _has_formula(e):
+            self.is_exact = False
         if id(e) in self.atoms or not e.args or not _has_formula(e) or e.is_constant():
             return
         self.atoms[id(e)] = _with_exact_exponent(e), e._domain()
@@ -238,14 +252,9 @@ def _with_exact_exponent(e: cp.Expression) -> cp.Expression:
     """cvxpy rounds an exponent to a short fraction, and we take the one that the user wrote."""
     import cvxpy as cp
 
-    match type(e).__name__ if getattr(e, "approx_error", 0) else "":
-        case "PowerApprox":
-            return cp.power(e.args[0], e.p.value, approx=False)
-        case "PnormApprox" if e.original_p > 1:
-            return cp.pnorm(e.args[0], e.original_p, axis=e.axis, keepdims=e.keepdims, approx=False)
-        case "GeoMeanApprox" if e.axis is None and e._keep.size == e.args[0].size:
-            return cp.geo_mean(e.args[0], e.p, approx=False)
-    return e
+    if type(e).__name__ == "PowerApprox":
+        return cp.power(e.args[0], e.p.value, approx=False) if getattr(e, "approx_error", 0) else e
+    return with_exact_exponents(e)
 
 
 class _Values:
