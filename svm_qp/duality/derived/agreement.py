@@ -184,7 +184,7 @@ class _Statement:
             if copy.shape == node.shape and not self._holds_auxiliaries(node)
         }
         """Auxiliaries that only stand for an expression, as a cone's arguments do. They are given its value."""
-        self.is_exact = only_copies = self.unknowns.union(self.copies).issuperset(primal.problem.unknowns)
+        self.is_exact = self._only_copies = self.unknowns.union(self.copies).issuperset(primal.problem.unknowns)
         self.is_lifted = self._holds_auxiliaries(primal.problem.objective)
         self.atoms: dict[int, tuple[cp.Expression, list[cp.Constraint]]] = {}
         """By the id of each expression that is not constant: it with exact exponents, and its own domain."""
@@ -194,7 +194,7 @@ class _Statement:
             name = f"constraint {rule.label!r}" if rule.label else f"constraint {k} (from 0)"
             read = primal.as_read.get(rule.id)
             is_lifted = self._holds_auxiliaries(read.left, read.right) if read else False
-            is_lifted = is_lifted or (_kind(rule) == "PowConeND" and not only_copies)
+            is_lifted = is_lifted or (_kind(rule) == "PowConeND" and not self._only_copies)
             self._add_constraint(name, rule, is_lifted=is_lifted)
         for variable in self.variables:
             for rule in variable.domain:
@@ -207,7 +207,7 @@ class _Statement:
     def _add_constraint(self, name: str, rule: cp.Constraint, *, is_lifted: bool) -> None:
         self.checks.append(_Check(name, rule, is_lifted))
         signed = {"ExpCone": rule.args[1:], "RSOC": rule.args[:2], "PowCone3D": rule.args[:2]}
-        for arg in (signed | {"PowConeND": rule.args[:1]}).get(_kind(rule), []):
+        for arg in (signed | {"PowConeND": [W for W in rule.args[:1] if W.size > 1]}).get(_kind(rule), []):
             self._add_domain(name, arg >= 0, is_lifted=is_lifted)
         for arg in rule.args:
             self._enter(arg, name, is_lifted=is_lifted)
@@ -232,6 +232,7 @@ class _Statement:
         if rule.is_dcp():
             is_idle = rule.expr.is_constant() or _kind(rule) == "Equality"
             is_idle = is_idle or (_kind(rule) == "Inequality" and rule.expr.is_nonpos())
+            is_lifted = is_lifted or not self._only_copies
             self.checks.append(_Check(f"the domain of {owner}", rule, is_lifted, needs_twin=not is_idle))
 
 
@@ -319,6 +320,8 @@ class _Values:
             case "PowCone3D":
                 share = np.squeeze(rule.alpha.value)
                 g = abs(x[2].squeeze()) - x[0].squeeze().clip(0) ** share * x[1].squeeze().clip(0) ** (1 - share)
+            case "PowConeND" if x[0].size == 1:
+                g = abs(x[1].ravel()) - x[0].ravel()
             case "PowConeND":
                 g = abs(x[1].ravel()) - np.prod(x[0].clip(0) ** rule.alpha.value, axis=rule.axis)
             case kind:
@@ -329,8 +332,8 @@ class _Values:
 def _affine_value(e: cp.Expression, args: list[Matrix]) -> Matrix:
     """`e.numeric`, except where that would spread a sparse matrix's factor or divisor over all of its entries."""
     kind = type(e).__name__
-    if kind in ("Promote", "broadcast_to") and not sp.issparse(args[0]):
-        return np.broadcast_to(args[0], e.shape)
+    if kind in ("Promote", "broadcast_to"):
+        return np.broadcast_to(dense(args[0]), e.shape)
     if kind == "MulExpression" and e.ndim == 2 and e.args[0].shape[1:] == (1,):  # cvxpy broadcasts by a row of ones
         for ones, other in (args, args[::-1]):
             if np.all(dense(ones) == 1):
