@@ -21,7 +21,7 @@ from formulations.derivation.translation import affine, cones, nonlinear, vocabu
 from formulations.derivation.translation.reader import Reader, positions_in
 from formulations.numerics.arrays import dense
 
-_RULES = affine.RULES | nonlinear.RULES | cones.RULES
+RULES = affine.RULES | nonlinear.RULES | cones.RULES
 
 
 class Translator(Reader):
@@ -37,7 +37,7 @@ class Translator(Reader):
         kind = "" if isinstance(e, cp.Constant | cp.Parameter) else vocabulary.name_of(e)
         if e.is_constant() and kind != "indicator" and (constant := self._constant(e)) is not None:
             return constant
-        if kind in _RULES and (node := _RULES[kind](self, e)) is not None:
+        if kind in RULES and (node := RULES[kind](self, e)) is not None:
             return node
         if kind in vocabulary.UNCHANGED:
             return self(e.args[0])
