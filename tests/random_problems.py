@@ -297,6 +297,10 @@ EDGE_CONVEX = CONVEX | {
     "log_normcdf": lambda r, e: -cp.log_normcdf(cp.sum(e)),
     "quad_form of a Parameter": lambda r, e: cp.quad_form(flat(e), parameter(psd(r, e.size), PSD=True)),
     "diagonal quad_form": lambda r, e: cp.quad_form(flat(e), np.diag(r.numbers((e.size,), nonneg=True))),
+    "wrapped quad_form": lambda r, e: r.pick(
+        cp.quad_form(flat(e), wraps.psd_wrap(psd(r, e.size))), -cp.quad_form(flat(e), wraps.nsd_wrap(-psd(r, e.size)))
+    ),
+    "wrapped signs": lambda r, e: cp.square(r.pick(wraps.nonneg_wrap(cp.abs(e)), wraps.nonpos_wrap(-cp.abs(e)))),
     "any lambda_max": lambda r, e: cp.lambda_max(r.pick(definite(r, e), shaped(e, 1, 1), shaped(e, 2, 2, 2))),
     "lambda_sum_largest": lambda r, e: cp.lambda_sum_largest(definite(r, e), r.pick(1, 1.5, 2)),
     "any log_det": lambda r, e: -cp.log_det(r.pick(definite(r, e), r.positive(shaped(e, 1, 1)))),
@@ -373,7 +377,9 @@ def rotated_cone(r, e):
 
 def power_cone(r, e):
     x, y, z = cone_arguments(r, e, 3)
-    return cp.PowCone3D(x, y, z, r.pick(0.5, 0.3, r.choice([0.25, 0.6], x.shape)))
+    return r.pick(cp.PowCone3D, cp.constraints.PowCone3DApprox)(
+        x, y, z, r.pick(0.5, 0.3, r.choice([0.25, 0.6], x.shape))
+    )
 
 
 def long_power_cone(r, e):
@@ -423,7 +429,7 @@ def edge_problem(seed):
     while True:
         try:
             problem = _edge_problem(r)
-        except (ValueError, TypeError, IndexError, NotImplementedError, AttributeError):
+        except (ValueError, TypeError, IndexError, NotImplementedError, AttributeError, AssertionError):
             continue
         if problem.is_dcp():
             return problem

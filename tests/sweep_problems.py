@@ -47,7 +47,7 @@ class Verdict:
 
 
 def finite(rule):
-    """The constraint with a free variable in the place of each infinite bound, which only Clarabel takes."""
+    """The constraint with a free variable in the place of each infinite bound, which solvers fail on."""
     if isinstance(rule, cp.constraints.Inequality):
         for k, end in enumerate((-np.inf, np.inf)):
             if rule.args[k].is_constant() and (void := dense(rule.args[k].value) == end).any():
@@ -60,7 +60,9 @@ def status_of(problem, solver):
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # SCS prints its complaints
             problem.solve(solver, ignore_dpp=True, **SOLVERS[solver])
-    except Exception:  # cvxpy fails in many ways at the edges
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # cvxpy fails in many ways at the edges, and Clarabel's panics are no Exception
         return "failed"
     return problem.status
 
@@ -68,11 +70,10 @@ def status_of(problem, solver):
 def values_of(problem):
     """The optimum as a minimisation, from each solver in turn that settles it. +inf is infeasible."""
     sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
+    problem = cp.Problem(problem.objective, list(map(finite, problem.constraints)))
     for solver in SOLVERS:
-        if solver != "CLARABEL":
-            problem = cp.Problem(problem.objective, list(map(finite, problem.constraints)))
         if status_of(problem, solver) in ("optimal", "infeasible", "unbounded"):
-            value = sense * float(problem.solution.opt_val if problem.status == "optimal" else problem.value)
+            value = sense * float(problem.value if problem.solution.opt_val is None else problem.solution.opt_val)
             if value == -math.inf:  # a solver has only shown that the dual is infeasible
                 anywhere = cp.Problem(type(problem.objective)(0 * problem.objective.expr), problem.constraints)
                 value = {"optimal": value, "infeasible": math.inf}.get(status_of(anywhere, solver))
@@ -183,7 +184,9 @@ def judged(problem, optimum=None, *, certify=True):
             name = judge.__name__.removeprefix("judge_")
             try:
                 verdict.faults += [(kind, f"{name}: {details}") for kind, details in judge(problem, optimum, verdict)]
-            except Exception as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 if not is_refusal(error):
                     verdict.faults.append(("raw exception", f"{name}: {error!r}"[:200]))
                     verdict.remark = traceback.format_exc()

@@ -62,7 +62,7 @@ def derive(primal: Primal) -> Derivation:
     simplified = _without_idle_magnitudes(al.with_values(primal.problem, {}))
     multipliers = list(primal.unknown_of.values())
     L = lagrangian(with_squares_merged(in_plain_atoms(simplified), is_svm=primal.letters.is_svm), multipliers)
-    eliminations, equalities = eliminate(L.coefficients, _ranks(simplified, multipliers, L.steps))
+    eliminations, equalities = eliminate(L.coefficients, _ranks(simplified, primal, L.steps))
 
     values: dict[Node, Node] = {}
     for each in reversed(eliminations):
@@ -93,9 +93,14 @@ def _followed_by(values: dict[Node, Node], later: dict[Node, Node]) -> dict[Node
     return {**later, **{unknown: al.substituted(value, done) for unknown, value in values.items()}}
 
 
-def _ranks(primal: Problem, multipliers: list[Unknown], steps: list[Step]) -> dict[Unknown, int]:
-    """Which unknown a lecturer removes first: a smooth atom's, a bound's, another atom's, and then any other."""
-    ranks = {each: 2 if is_bound(rule) else 4 for rule, each in zip(primal.constraints, multipliers, strict=True)}
+def _ranks(simplified: Problem, primal: Primal, steps: list[Step]) -> dict[Unknown, int]:
+    """Which unknown a lecturer removes first: a smooth atom's, a bound's, another atom's, and then any other.
+
+    The multipliers that the user knows by name go last.
+    """
+    named = {part.unknown for each in primal.multipliers.values() for part in getattr(each, "parts", [each])}
+    multipliers = zip(simplified.constraints, primal.unknown_of.values(), strict=True)
+    ranks = {each: 2 if is_bound(rule) else 5 if each in named else 4 for rule, each in multipliers}
     for step in steps:
         conjugate: Conjugate = step.conjugate
         is_bare = isinstance(step.atom.args[0], Unknown)

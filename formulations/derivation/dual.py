@@ -101,11 +101,14 @@ class Dual:
 
     def _written(self, parts: Mapping[str, Part | ConePart], values: dict[Any, Node]) -> ByName:
         """The parts as cvxpy expressions, with these values for their unknowns."""
+        import cvxpy as cp
+
         in_use = set(self._derived.dual.unknowns)
 
         def write(part: Part | ConePart) -> Any:
             if isinstance(part, ConePart):
-                return list(map(write, part.parts))
+                written = list(map(write, part.parts))
+                return written if part.shape is None else cp.reshape(cp.vstack(written), part.shape, order="C")
             return self._writer.in_shape(_within(al.substituted(part.node, values), in_use), part.shape)
 
         with BUILDING:

@@ -65,13 +65,19 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class ConePart:
-    """The multiplier of a cone constraint: a point of the dual cone, with a part for each of the cone's arguments."""
+    """The multiplier of a cone constraint: a point of the dual cone, with a part for each of the cone's arguments.
+
+    Attributes:
+        shape: That of a stack of semidefinite matrices, which has a part for each matrix. Otherwise None.
+    """
 
     parts: tuple[Part, ...]
+    shape: Shape | None = None
 
-    def value(self, point: Point) -> list[Any]:
-        """A list, as cvxpy's `dual_value` is."""
-        return [part.value(point) for part in self.parts]
+    def value(self, point: Point) -> Any:
+        """A list, or one array for a stack of matrices, as cvxpy's `dual_value` is."""
+        values = [part.value(point) for part in self.parts]
+        return values if self.shape is None else np.reshape(values, self.shape)
 
 
 def in_shape(value: Any, shape: Shape) -> Any:
@@ -279,7 +285,7 @@ class _Member:
     @classmethod
     def of(cls, key: int, name: str, rule: Any, translate: Translator, *, splits_cones: bool) -> "_Member":
         kind = vocabulary.name_of(rule)
-        if splits_cones and kind in vocabulary.CONES and (kind != "PSD" or len(rule.shape) > 2):
+        if splits_cones and kind in vocabulary.CONES and (kind != "PSD" or rule.size > rule.shape[-1] ** 2 > 1):
             return cls(key, name, kind, tuple(map(translate, rule.args)), tuple(arg.shape for arg in rule.args), rule)
         own, *others = cones.constraint(translate, rule)
         translate.implied += others
@@ -335,14 +341,17 @@ class _Family:
     @classmethod
     def of(cls, members: list[_Member], translate: Translator) -> "_Family":
         first, sides, name = members[0], _stacked(members, translate), _family_name(members)
-        if first.cone is None:
+        shapes = [(len(members), *shape) if members[1:] else shape for shape in first.shapes]
+        if first.relation == "PSD":
+            rules = [replace(rule, name=name) for rule in cones.constraint(translate, first.cone)]
+            shapes = [rule.left.shape for rule in rules]
+        elif first.cone is None:
             rules = [Constraint(sides[0], first.relation, sides[1], name)]
         else:
             copies = [Unknown(side.shape) for side in sides]
             rules = [Constraint(copy, "==", side, name) for copy, side in zip(copies, sides, strict=True)]
             _keep_in_cones(copies, members, translate)
         kept, multipliers = zip(*(_without_void(rule, translate) for rule in rules), strict=True)
-        shapes = [(len(members), *shape) if members[1:] else shape for shape in first.shapes]
         return cls(members, list(kept), list(map(Part, multipliers, shapes)))
 
     def name(self, letters: Letters, multipliers: dict[str, Part | ConePart], aliases: dict[int, str]) -> None:
@@ -353,7 +362,7 @@ class _Family:
             part.unknown.name = letters.for_dual(part.unknown, first)
         name = shared or self.multipliers[0].unknown.name
         name = letters.first_free(name) if name in multipliers else name
-        multipliers[name] = _joined(self.multipliers)
+        multipliers[name] = _joined(self.multipliers, members[0].shapes[0] if members[0].relation == "PSD" else None)
         if not members[1:]:
             aliases[members[0].key] = name
         elif any(member.name != shared for member in members):
@@ -363,8 +372,8 @@ class _Family:
                     aliases[member.key] = member.name
 
 
-def _joined(parts: list[Part]) -> Part | ConePart:
-    return ConePart(tuple(parts)) if parts[1:] else parts[0]
+def _joined(parts: list[Part], shape: Shape | None = None) -> Part | ConePart:
+    return ConePart(tuple(parts), shape) if parts[1:] else parts[0]
 
 
 def _keep_in_cones(copies: list[Unknown], members: list[_Member], translate: Translator) -> None:

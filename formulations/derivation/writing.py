@@ -137,10 +137,11 @@ class Writer:
                 spread = sp.csc_array((np.ones(count), places), (node.size, count))
                 return _reshaped(spread @ _reshaped(self(node.args[0]), (count,)), node.shape)
         assert isinstance(node, Apply)
-        first, *others = node.args
-        return node.atom.write(
-            self._extra, self._magnitude(first) if node.atom.even else self(first), *map(self, others)
-        )
+        args = [self._magnitude(arg) if node.atom.even and not k else self(arg) for k, arg in enumerate(node.args)]
+        clipped = {each for each in node.atom.domain(*node.args) if each.constant and al.sign_of(each) not in (0, 1)}
+        # As in `Atom.value`. A constraint of the primal says that the constant is in the domain.
+        args = [cp.pos(new) if old in clipped else new for old, new in zip(node.args, args, strict=True)]
+        return node.atom.write(self._extra, *args)
 
     def _magnitude(self, node: Node) -> Any:
         """The argument of an even atom. One that is not affine has a sign, which may rest on a constraint."""

@@ -68,6 +68,10 @@ def _given(what: str, values: Any, parts: ByName) -> dict[Unknown, Array]:
 
 def _assign(name: str, part: Part | ConePart, value: Any, point: dict[Unknown, Array]) -> None:
     if isinstance(part, ConePart):
+        if part.shape is not None:
+            if np.shape(value) != part.shape:
+                raise ValueError(f"{name} must have shape {part.shape}, not {np.shape(value)}.")
+            value = list(np.reshape(value, (-1, *part.shape[-2:])))
         if not isinstance(value, list | tuple) or len(value) != len(part.parts):
             shapes = [each.shape for each in part.parts]
             raise ValueError(f"{name} is of a cone, so it must be a list of arrays with the shapes {shapes}.")

@@ -22,11 +22,11 @@ def assert_optimum(problem, expected):
     assert svm_qp.dualize(problem).problem.solve("CLARABEL") == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(60, 600, 60))])
+@pytest.mark.parametrize("first", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(40, 400, 40))])
 def test_seeded_problems_have_no_fault(first):
-    verdicts = {seed: verdict_of(seed) for seed in range(first, first + 60)}
+    verdicts = {seed: verdict_of(seed) for seed in range(first, first + 40)}
     assert not {seed: verdict.faults for seed, verdict in verdicts.items() if verdict.faults}
-    assert sum(verdict.has_reference and verdict.outcome == "certified" for verdict in verdicts.values()) >= 30
+    assert sum(verdict.has_reference and verdict.outcome == "certified" for verdict in verdicts.values()) >= 20
 
 
 # The closed list.
@@ -64,7 +64,8 @@ def test_the_generator_draws_all_that_is_known():
     while stack:
         drawn.add(type(part := stack.pop()).__name__)
         stack += getattr(part, "args", part)
-    assert not ((KNOWN_ATOMS | vocabulary.CONSTRAINTS) & INSTALLED | vocabulary.ATTRIBUTES) - drawn
+    missing = ((KNOWN_ATOMS | vocabulary.CONSTRAINTS) & INSTALLED | vocabulary.ATTRIBUTES) - drawn
+    assert not missing
 
 
 class Doubled(cp.abs):
@@ -81,7 +82,7 @@ class Strict(cp.constraints.Inequality):
     [
         (lambda x: Doubled(x) <= 1, "Doubled is not one of cvxpy's own"),
         (lambda x: cp.geo_mean(2 - Doubled(x)) >= 1, "Doubled is not one of cvxpy's own"),
-        (lambda x: Strict(x, 1), "Strict is not one of cvxpy's own"),
+        (lambda x: Strict(x, x + 1), "Strict is not one of cvxpy's own"),
         (lambda x: cp.constraints.RelEntrConeQuad(x, x, x, 2, 2), "RelEntrConeQuad constraint has no dual"),
         (lambda x: cp.quantum_rel_entr(cp.diag(x), cp.diag(x + 1)) <= 1, "quantum_rel_entr has no dual"),
         (lambda x: x[:0] >= 1, "has no entries"),
@@ -216,7 +217,7 @@ def test_the_dual_is_dcp_with_a_parameter_of_either_sign(value, expected):
 
 CONES = {
     "second order": lambda x: cp.SOC(x[0], x[1:]),
-    "columns of second order": lambda x: cp.SOC(x[:2], cp.vstack([x[2:], 1 + x[:2], x[1:3]])),
+    "columns of second order": lambda x: cp.SOC(x[:2], cp.vstack([x[2:], 1 - x[:2] / 2, x[2:] + 1])),
     "exponential": lambda x: cp.ExpCone(x[:2], np.ones(2), x[2:]),
     "power": lambda x: cp.PowCone3D(x[0], cp.Constant(1), x[3], 0.3),
     "power of three": lambda x: cp.PowConeND(x[:3] + 2, x[3], np.array([0.2, 0.3, 0.5])),

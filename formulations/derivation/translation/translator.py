@@ -35,7 +35,8 @@ class Translator(Reader):
         if isinstance(e, cp.Variable):
             return self.variables.get(e.id) or self._own_variable(e)
         kind = "" if isinstance(e, cp.Constant | cp.Parameter) else vocabulary.name_of(e)
-        if e.is_constant() and kind != "indicator" and (constant := self._constant(e)) is not None:
+        is_fixed = e.is_constant() and not e.variables() and kind != "indicator"  # cvxpy calls x ** 0 constant
+        if is_fixed and (constant := self._constant(e)) is not None:
             return constant
         if kind in RULES and (node := RULES[kind](self, e)) is not None:
             return node
