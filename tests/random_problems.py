@@ -306,7 +306,7 @@ EDGE_CONVEX = CONVEX | {
     "any log_det": lambda r, e: -cp.log_det(r.pick(definite(r, e), r.positive(shaped(e, 1, 1)))),
     "any tr_inv": lambda r, e: cp.tr_inv(definite(r, e)),
     "any matrix_frac": lambda r, e: cp.matrix_frac(r.pick(shaped(e, 2), r.constant((2, 2))), definite(r, e)),
-    "von_neumann_entr": lambda r, e: -cp.von_neumann_entr(definite(r, e)),
+    "von_neumann_entr": lambda r, e: -cp.von_neumann_entr(wraps.psd_wrap(np.eye(2) + (M := shaped(e, 2, 2)) + M.T)),
     "perspective": perspective,
     "suppfunc": support_function,
     "partial_optimize": partial_minimum,

@@ -72,12 +72,14 @@ def values_of(problem):
     sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
     problem = cp.Problem(problem.objective, list(map(finite, problem.constraints)))
     for solver in SOLVERS:
-        if status_of(problem, solver) in ("optimal", "infeasible", "unbounded"):
-            value = sense * float(problem.value if problem.solution.opt_val is None else problem.solution.opt_val)
-            if value == -math.inf:  # a solver has only shown that the dual is infeasible
-                anywhere = cp.Problem(type(problem.objective)(0 * problem.objective.expr), problem.constraints)
-                value = {"optimal": value, "infeasible": math.inf}.get(status_of(anywhere, solver))
-            yield from [value] * (value is not None and not math.isnan(value))
+        status = status_of(problem, solver)
+        if status == "unbounded":  # a solver has only shown that the dual is infeasible
+            anywhere = cp.Problem(type(problem.objective)(0 * problem.objective.expr), problem.constraints)
+            status = {"optimal": "unbounded", "infeasible": "infeasible"}.get(status_of(anywhere, solver))
+        if status in ("infeasible", "unbounded"):
+            yield math.inf if status == "infeasible" else -math.inf
+        elif status == "optimal" and not math.isnan(problem.solution.opt_val):
+            yield sense * float(problem.solution.opt_val)
 
 
 def near(a, b, tolerance):
