@@ -399,7 +399,7 @@ def may_vanish(node: Node) -> bool:
 
 
 def _has_zeros(data: Data) -> bool:
-    return data.literal and np.count_nonzero(stored(data.value)) < data.size
+    return data.literal and int(np.count_nonzero(stored(data.value))) < data.size
 
 
 def common_sign(signs: Iterable[int | None]) -> int | None:

@@ -12,6 +12,7 @@ from formulations.derivation import algebra as al
 from formulations.derivation.atoms.atom import nonnegative
 from formulations.derivation.evaluation import value_of
 from formulations.derivation.nodes import Apply, Constraint, Node, walk
+from formulations.derivation.stacks import constant_positions
 from formulations.numerics.arrays import dense
 
 
@@ -22,9 +23,14 @@ def lost_domains(parts: list[Node], atoms: list[Apply]) -> list[Constraint]:
         return []
     done: dict[Node, Node] = {}
     simplified = walk(*(al.substituted(part, done) for part in parts))
-    kept = {each for each in _conditions(*simplified) if not each.constant}
+    kept = dict.fromkeys(each for each in _conditions(*simplified) if not each.constant)
     lost = {al.substituted(condition, done): condition for condition in conditions}
-    return [nonnegative(stated) for simple, stated in lost.items() if simple not in kept and not _holds(simple)]
+    lost = {simple: stated for simple, stated in lost.items() if simple not in kept}
+    for condition in kept:  # the Lagrangian takes the constant entries of a stack apart
+        if (positions := constant_positions(condition)).size:
+            entries = al.take(condition, positions)
+            lost[entries] = entries
+    return [nonnegative(stated) for simple, stated in lost.items() if not _holds(simple)]
 
 
 def _conditions(*nodes: Node) -> Iterator[Node]:
@@ -33,6 +39,7 @@ def _conditions(*nodes: Node) -> Iterator[Node]:
 
 
 def _holds(condition: Node) -> bool:
+    """Whether this is a constant that cannot be negative."""
     if condition.literal:
         return bool(np.all(dense(value_of(condition)) >= 0))
     return condition.constant and al.sign_of(condition) in (0, 1)

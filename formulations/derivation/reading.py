@@ -186,11 +186,12 @@ def _outermost(objective: Any, constraints: list[Any]) -> set[int]:
     from cvxpy.atoms.affine.affine_atom import AffAtom
 
     def under(stack: list[Any], enters: type) -> dict[int, Any]:
-        found = {}
+        found: dict[int, Any] = {}
         while stack:
             if id(each := stack.pop()) not in found:
                 found[id(each)] = each
-                stack += getattr(each, "args", each) if isinstance(each, enters) else []  # a Problem holds a list
+                if isinstance(each, enters):  # a Problem holds its constraints in a list
+                    stack += each if isinstance(each, list) else found[id(each)].args
         return found
 
     outer = under([objective], AffAtom)

@@ -52,8 +52,14 @@ def _parts(node: Node) -> list[Array]:
     pieces = (al.take(node, part) for part in parts)
     if not al.are_distinct(taken) or not any(al.is_bare(piece) or not piece.affine for piece in pieces):
         return []
-    constant = np.setdiff1d(np.arange(node.size), taken).squeeze()
+    constant = constant_positions(node)
     return [*parts, constant] if constant.size else parts
+
+
+def constant_positions(node: Node) -> Array:
+    """The entries of a stack that hold no unknown."""
+    taken = np.concatenate([np.zeros(0, int), *(place.ravel() for place in _places(node))])
+    return np.asarray(np.setdiff1d(np.arange(node.size), taken).squeeze())
 
 
 def _places(node: Node) -> list[Array]:

@@ -1,6 +1,7 @@
 """From expressions back to cvxpy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,8 @@ class Writer:
         import cvxpy as cp
 
         size, weight = self._magnitude(x), weight.args[0] if _is_filled(weight) else weight
-        finite = _following(weight, lambda value: np.where(np.isfinite(value), value, 0.0))
-        is_held = _following(weight, lambda value: 1.0 * np.isinf(value))
+        finite = _following(weight, partial(np.nan_to_num, posinf=0.0))
+        is_held = _following(weight, np.isinf)
         for side in (size, -size):
             self._extra += [cp.multiply(is_held, side) <= 1 - is_held] if side.is_convex() else []
         return cp.sum(cp.multiply(finite, cp.square(size))) if weight.shape else finite * cp.sum_squares(size)
@@ -198,7 +199,8 @@ def _divided_squares(term: Node) -> tuple[Node, Node] | None:
     """x and the weight, if the term is the sum of weight x^2, and the weight divides by a constant that may be 0."""
     if term.literal or not any(map(_may_be_infinite, walk(term))):
         return None
-    node, weight = term, al.ONE
+    node: Node = term
+    weight: Node = al.ONE
     while isinstance(node, Multiply | Sum | Broadcast):
         ((node, weight),) = adjoint(node, weight)
     return (node.args[0], weight) if is_atom(node, SQUARE) and any(map(_may_be_infinite, walk(weight))) else None
@@ -212,10 +214,14 @@ def _following(constant: Node, function: Callable[[Array], Array]) -> Any:
     """A nonnegative Parameter that is this function of a constant's present value, and lists the Parameters in it."""
     import cvxpy as cp
 
-    parameter = cp.CallbackParam(lambda: function(dense(value_of(constant))), constant.shape, nonneg=True)
+    parameter = cp.CallbackParam(partial(_present_value, constant, function), constant.shape, nonneg=True)
     sources = [node.source for node in walk(constant) if isinstance(node, Data) and not node.literal]
-    parameter.parameters = lambda: [parameter, *(each for source in sources for each in source.parameters())]
+    parameter.parameters = partial(list, [parameter, *(each for source in sources for each in source.parameters())])
     return parameter
+
+
+def _present_value(constant: Node, function: Callable[[Array], Array]) -> Array:
+    return np.asarray(function(dense(value_of(constant))), dtype=float)
 
 
 def _both_ways(a: Node, b: Node) -> list[tuple[Node, Node]]:

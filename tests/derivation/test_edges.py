@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import pickle
 
 import cvxpy as cp
 import numpy as np
@@ -160,6 +161,7 @@ def test_one_weight_of_zero_keeps_its_entrys_domain():
         lambda x, c: cp.ExpCone(x, c, cp.Constant(1)),
         lambda x, c: cp.kl_div(c, x) <= 5,
         lambda x, c: cp.rel_entr(x, c) <= 5,
+        lambda x, c: cp.sum(cp.sqrt(cp.hstack([x, c]))) >= 1,
         lambda x, c: cp.quad_over_lin(x, c) <= 5,
     ],
 )
@@ -202,7 +204,10 @@ def test_the_dual_is_right_where_a_weight_becomes_zero(name, shape):
 def test_the_dual_of_a_qp_with_a_weight_that_may_vanish_is_a_qp():
     x, C = cp.Variable(2), cp.Parameter(nonneg=True, value=0)
     dual = svm_qp.dualize(cp.Problem(cp.Minimize(cp.sum(x) + C * cp.sum_squares(x)), [x >= 1])).problem
+    copy = pickle.loads(pickle.dumps(dual))
     assert dual.solve("OSQP") == pytest.approx(2, abs=1e-4)
+    copy.param_dict[C.name()].value = 1
+    assert copy.solve("OSQP") == pytest.approx(4, abs=1e-4)
 
 
 @pytest.mark.parametrize(("value", "expected"), [(1, 4), (-0.5, 42), (0, math.inf)])
