@@ -161,7 +161,7 @@ def test_one_weight_of_zero_keeps_its_entrys_domain():
         lambda x, c: cp.ExpCone(x, c, cp.Constant(1)),
         lambda x, c: cp.kl_div(c, x) <= 5,
         lambda x, c: cp.rel_entr(x, c) <= 5,
-        lambda x, c: cp.sum(cp.sqrt(cp.hstack([x, c]))) >= 1,
+        lambda x, c: cp.sum(cp.kl_div(cp.hstack([x, c]), 1.5)) <= 5,
         lambda x, c: cp.quad_over_lin(x, c) <= 5,
     ],
 )
