@@ -31,7 +31,12 @@ def add_data_flags(parser: ArgumentParser, *, classes: bool = True) -> None:
     flag("--header", action=BooleanOptionalAction, help="whether the first row holds the names of the columns")
     flag("--skip-rows", metavar="N", type=values.count, help="pass over the first N lines")
     flag("--separator", metavar="MARK", type=values.separator, help="one character, or tab or space")
-    flag("--decimal", metavar="MARK", choices=[".", ","], help="the decimal mark, '.' (default) or ','")
+    flag(
+        "--decimal",
+        metavar="MARK",
+        choices=[".", ","],
+        help="the decimal mark, '.' or ',' (default: from the contents)",
+    )
     flag("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     flag("--format", type=str.lower, choices=["csv", "tsv", "arff", "libsvm"], help="default: judged from the contents")
 

@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
     values = saved._values(read.X, read.unseen)
     predictions = saved._predictions(values).tolist()
     columns = {"line": read.lines, "prediction": predictions, "decision": saved._decisions(values)}
-    scores, score_notes = scored(saved, predictions, read.labels, data.read_options(arguments).decimal)
+    scores, score_notes = scored(saved, predictions, read.labels, read.decimal)
     notes = [*read.notes, *score_notes]
     if hasattr(saved, "predict_proba"):
         columns["probability"] = saved._probabilities(values)

@@ -1,7 +1,7 @@
 """How well predictions match the labels or targets in a file."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from svm_qp.cli import data
@@ -9,7 +9,9 @@ from svm_qp.cli import data
 Scores = dict[str, float | None]
 
 
-def scored(saved: Any, predictions: list[Any], written: Sequence[str] | None, decimal: str) -> tuple[Scores, list[str]]:
+def scored(
+    saved: Any, predictions: list[Any], written: Iterable[str | float] | None, decimal: str
+) -> tuple[Scores, list[str]]:
     """The scores that suit the model, with None for the others, and the same in words."""
     scores: Scores = dict.fromkeys(["accuracy", "r2", "rmse"])
     if written is None or saved._record.y is None:

@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
+import arff
 import numpy as np
 
-from svm_qp.files.cells import quoted
+from svm_qp.files.cells import quoted, tidy
+from svm_qp.files.columns import LABEL_NAMES
 from svm_qp.files.table import Table
-from svm_qp.files.text import ReadOptions, refuse_flags
+from svm_qp.files.text import ReadOptions, Text
 
 MAX_CELLS = 2**25
 
-_OPENING = re.compile(r"@(relation|attribute)\s", re.IGNORECASE)
-_ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'\\])*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.IGNORECASE)
-_BEFORE_COMMENT = re.compile(r"""(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^%])*+""")
+_QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
+_VALUE = re.compile(rf"{_QUOTED}|[{{}}]|[^\s,{{}}]+")  # to Weka, commas and spaces alike only part the values
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 
 _CAUSES = {
     "BadAttributeName": "an earlier attribute has this name",
@@ -26,65 +28,95 @@ _CAUSES = {
 _LAYOUT = "expected @relation, @attribute lines, @data, then rows with commas between values and quotes around spaces"
 
 
-def is_arff(lines: list[str], options: ReadOptions) -> bool:
-    """As --format says, or else whether a declaration follows the opening comments."""
-    if options.format is not None:
-        return options.format == "arff"
-    first = next((line for line in map(str.strip, lines) if line and not line.startswith("%")), "")
-    return bool(_OPENING.match(first))
+def is_arff(text: Text) -> bool:
+    """Whether a declaration follows the opening comments."""
+    first = next((line for _, line in text.lines() if not line.lstrip().startswith("%")), "")
+    return bool(re.match(r"\s*@(relation|attribute)\s", first, re.IGNORECASE))
 
 
-def read_arff(lines: list[str], options: ReadOptions) -> Table:
-    """A missing value becomes an empty cell."""
-    import arff
+def read_arff(text: Text, options: ReadOptions) -> Table:
+    """Read every cell as text. A missing value becomes an empty cell."""
+    options.refuse(("header", "separator", "decimal"), "ARFF")
+    number, line, width = 0, "", 0
+    declarations = []
 
-    refuse_flags(options, ("header", "separator", "decimal"), "ARFF")
-    number = 0
+    def respelt() -> Iterator[str]:
+        nonlocal number, line
+        for number, line in text.lines():  # noqa: B007
+            kept = _BEFORE_COMMENT.findall(line)[0].strip() if "%" in line else line.strip()
+            if not width:
+                declarations.append(kept)
+            yield _plain_row(kept, width) if width else _plain_declaration(kept)
 
-    def stream() -> Iterator[str]:
-        nonlocal number
-        for number, line in enumerate(lines, 1):  # noqa: B007
-            yield _plain(line)
-
-    rows = []
-    numbers = []
+    rows, lines = [], []
     try:
-        content = arff.load(stream(), return_type=arff.DENSE_GEN)
+        content = arff.load(respelt(), return_type=arff.DENSE_GEN)
+        width = len(content["attributes"])
         for row in content["data"]:
             rows.append(list(map(_cell, row)))
-            numbers.append(number)
-            if len(rows) * len(row) > MAX_CELLS:
+            lines.append(number)
+            if len(rows) * width > MAX_CELLS:
                 break
     except (arff.ArffException, ValueError, IndexError) as error:
+        if width and re.search(r"[^\s{]\s*\{[\s\d.]+\}\s*$", line):
+            raise ValueError(
+                f"Line {number} ends in a weight in braces, which is not read. Remove the weights."
+            ) from None
         cause = _CAUSES.get(type(error).__name__, _LAYOUT)
-        raise ValueError(f"Line {number} is not valid ARFF ({cause}): {quoted(lines[number - 1])}.") from None
+        raise ValueError(f"Line {number} is not valid ARFF ({cause}): {quoted(line)}.") from None
     if not rows:
         raise ValueError("This ARFF file has no rows after @data.")
-    if len(rows) * len(rows[0]) > MAX_CELLS:
+    if len(rows) * width > MAX_CELLS:
         raise ValueError(f"ARFF is read as a dense table, of at most {MAX_CELLS:,} cells. Convert it to LIBSVM text.")
-    names, kinds = zip(*content["attributes"], strict=True)
-    nominal = {j: list(map(_cell, kind)) for j, kind in enumerate(kinds) if isinstance(kind, list)}
-    return Table(np.array(rows, dtype=object), np.array(numbers), list(map(_cell, names)), "ARFF", nominal)
+    names = [_cell(name) for name, _ in content["attributes"]]
+    nominal = {j: list(map(_cell, kind)) for j, (_, kind) in enumerate(content["attributes"]) if isinstance(kind, list)}
+    is_sparse = text.from_line(lines[0]).readline().lstrip().startswith("{")
+    labels = _declared_labels("\n".join(declarations), names, list(nominal), is_sparse)
+    return Table(
+        list(np.array(rows, object).T), np.array(lines), names, "ARFF", nominal=nominal, declared_labels=labels
+    )
 
 
-def _plain(line: str) -> str:
-    """A line as liac-arff needs it: with no comment at its end, no tab after a keyword, and no date or integer type.
+def _declared_labels(header: str, names: list[str], nominal: list[int], is_sparse: bool) -> list[int]:
+    """The attributes that the header gives as labels, in the conventions of KEEL, MEKA and Weka's filters."""
+    relation = "".join(re.findall(r"(?im)^@relation\s.*", header))
+    if outputs := re.search(r"(?im)^@outputs?\s(.*)", header):
+        return [
+            names.index(name) for value in _VALUE.findall(outputs[1]) if (name := tidy(value.strip("'\""))) in names
+        ]
+    if count := re.search(r":\s*-C\s+(-?[1-9]\d*)\b", relation):
+        return list(range(len(names))[: int(count[1])] if int(count[1]) > 0 else range(len(names))[int(count[1]) :])
+    if assigned := re.search(r"ClassAssigner-C\s?(first|last|\d+)['\"]?$", relation):  # a later filter may reorder
+        position = int({"first": 1, "last": len(names)}.get(assigned[1], assigned[1]))
+        return [position - 1] if 1 <= position <= len(names) else []
+    are_word_vectors = "StringToWordVector" in relation or (is_sparse and names[-1].casefold() not in LABEL_NAMES)
+    return nominal if are_word_vectors and nominal == [0] else []  # the class comes first, and the words follow
 
-    It would cut the fraction off an integer attribute's value, which Weka keeps.
-    """
-    line = line.strip()
-    if "%" in line and (kept := _BEFORE_COMMENT.match(line)):
-        line = kept[0].strip()
+
+def _plain_declaration(line: str) -> str:
+    """Respell a line of the header for liac-arff, which has no dates, and would cut the fraction off an integer."""
     if line.lower().startswith("@relation"):
         return "@relation data"
-    if attribute := _ATTRIBUTE.fullmatch(line):
-        kind = re.sub(r"(?i)^(integer|real|numeric)\s*(\[.*\])?$", "numeric", attribute[2])
-        kind = re.sub(r"(?i)^date\b.*", "string", kind)
-        return f"@attribute {attribute[1]} {kind}"
-    return line
+    if not (attribute := _ATTRIBUTE.fullmatch(line)):
+        return line
+    name, kind = attribute.groups()
+    if kind.startswith("{") and kind.endswith("}"):
+        kind = "{" + ",".join(_VALUE.findall(kind[1:-1])) + "}"
+    kind = re.sub(r"(?i)^(integer|real|numeric)\s*([\[(].*[\])])?$", "numeric", kind)
+    return f"@attribute {name} {re.sub(r'(?i)^date.*', 'string', kind)}"
 
 
-def _cell(value: Any) -> str:
+def _plain_row(line: str, width: int) -> str:
+    """Respell a row with one comma between values, and without a weight of 1."""
+    values = _VALUE.findall(line)
+    if values[-3:] in (["{", "1", "}"], ["{", "1.0", "}"]):
+        del values[-3:]
+    if values[:1] == ["{"] and values[-1] == "}" and values.count("{") == 1 and len(values) % 2 == 0:
+        return "{" + ",".join(map(" ".join, zip(values[1:-1:2], values[2:-1:2], strict=True))) + "}"
+    return ",".join(values) if len(values) == width else line
+
+
+def _cell(value: str | float | None) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
-    return "" if value is None else str(value).strip()
+    return "" if value is None else tidy(str(value))

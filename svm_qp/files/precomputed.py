@@ -4,13 +4,28 @@ In LIBSVM's layout a row is "label 0:serial 1:K(x, x_1) ... n:K(x, x_n)", and a 
 which column is its own. In a table, the columns of values are in the order of the training rows.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from formulations.numerics.arrays import Array, Matrix, dense
 from svm_qp.files.cells import counted
-from svm_qp.files.text import MAX_DENSE_ENTRIES
+from svm_qp.files.libsvm import SparseRows, read_libsvm
+from svm_qp.files.text import MAX_DENSE_ENTRIES, ReadOptions, Text
 
 LAYOUT = "'label 0:serial 1:K(x,x1) 2:K(x,x2) ...'"
+
+
+def read_kernel(text: Text, options: ReadOptions, width: int | None) -> tuple[SparseRows, Array]:
+    """Read LIBSVM text as kernel values, and the serial numbers at index 0."""
+    read = read_libsvm(text, replace(options, precomputed=True), first_index=0)
+    found = read.X.shape[1] - 1
+    if width is not None and found != width:
+        raise ValueError(
+            f"The rows end at index {found}, but the model needs a kernel value with each of the {width} rows of its "
+            f"training file, zeros included, as in {LAYOUT}."
+        )
+    return replace(read, X=read.X[:, 1:], first_index=1), dense(read.X[:, [0]])[:, 0]
 
 
 def own_columns(serials: Array, width: int, lines: Array) -> Array:

@@ -1,28 +1,27 @@
 """A file as a data set to train on, or as rows for a model to predict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from formulations import Dataset
 from formulations.data.dataset import Columns
 from formulations.numerics.arrays import Array, Matrix
 from svm_qp.files import precomputed
 from svm_qp.files.arff import is_arff, read_arff
-from svm_qp.files.categories import encoded_names
 from svm_qp.files.cells import is_missing, listed, quoted
-from svm_qp.files.features import complete, table_features
+from svm_qp.files.columns import LABEL_NAMES, identifier_notes, model_columns, training_columns
+from svm_qp.files.delimited import read_delimited
+from svm_qp.files.features import note_incomplete, table_features
 from svm_qp.files.labels import LabelColumn, read_labels
-from svm_qp.files.libsvm import is_libsvm, read_kernel, read_libsvm, split_unseen
-from svm_qp.files.ranges import column_ranges, range_notes
-from svm_qp.files.roles import identifier_notes, model_columns, training_columns
-from svm_qp.files.schema import Schema
-from svm_qp.files.table import Table, read_table
-from svm_qp.files.text import ReadOptions, read_lines
+from svm_qp.files.libsvm import is_libsvm, read_libsvm, split_unseen
+from svm_qp.files.schema import Schema, column_ranges, range_notes
+from svm_qp.files.table import Table
+from svm_qp.files.text import ReadOptions, Text, open_text
 
 
 @dataclass(frozen=True)
@@ -57,15 +56,17 @@ class Unlabelled:
     """Rows in the order of a model's features, the line of each, and notes on whatever was left out or is in doubt.
 
     Attributes:
-        labels: Each row's label as it is written, if the file has labels and it is known where.
+        labels: Each row's label as it is written, or a target as a float, if it is known where the file has them.
         unseen: The features of LIBSVM text beyond the model's, which were 0 in every training row.
+        decimal: The decimal mark in the labels.
     """
 
     X: Matrix
     lines: Array
     notes: tuple[str, ...] = ()
-    labels: Sequence[str] | None = None
+    labels: Array | None = None
     unseen: Matrix | None = None
+    decimal: str = "."
 
 
 def read_labelled(
@@ -83,16 +84,15 @@ def read_labelled(
     """
     options = options or ReadOptions()
     schema = Schema(like.count, like.names) if isinstance(like, Columns) else like
-    with _naming(path):
+    with _opened(path, options) as text:
         if options.classes and task in ("regress", "outliers"):
             raise ValueError("--classes chooses between classes, and this formulation has none. Leave the flag out.")
         if options.one_hot and options.precomputed:
             raise ValueError("A precomputed kernel has no text for --one-hot to encode. Leave the flag out.")
-        lines = read_lines(Path(path), options)
-        if (table := _table(lines, options)) is None:
-            read = _labelled_libsvm(lines, options, task, schema, first_index)
+        if (table := _read_table(text, options, options.label)) is None:
+            read = _labelled_libsvm(text, options, task, schema, first_index)
         else:
-            read = _labelled_table(table, table.reading(options), task, schema)
+            read = _labelled_table(table, options, task, schema)
     assert read.schema is not None
     return replace(read, schema=replace(read.schema, ranges=column_ranges(read.data.X, read.schema)), task=task)
 
@@ -100,7 +100,7 @@ def read_labelled(
 def read_unlabelled(
     path: str | Path,
     count: int,
-    names: Sequence[Any] | None = None,
+    names: Sequence[Hashable] | None = None,
     options: ReadOptions | None = None,
     *,
     first_index: int = 1,
@@ -115,123 +115,141 @@ def read_unlabelled(
     training file did.
     """
     options = options or ReadOptions()
+    trained = trained or ReadOptions()
     schema = schema or Schema(count, names)
-    with _naming(path):
-        lines = read_lines(Path(path), options)
-        if (table := _table(lines, options)) is None:
-            read = _unlabelled_libsvm(lines, options, schema, first_index)
+    with _opened(path, options) as text:
+        if (table := _read_table(text, options, options.label or trained.label)) is None:
+            read = _unlabelled_libsvm(text, options, schema, first_index)
         else:
-            read = _unlabelled_table(table, table.reading(options), trained or ReadOptions(), schema)
+            read = _unlabelled_table(table, options, trained, schema)
         if schema.kernel_columns is not None:
             return replace(read, X=precomputed.kernel_values(read.X, np.array(schema.kernel_columns)))
     return replace(read, notes=(*read.notes, *range_notes(read.X, schema, first_index)))
 
 
-def _table(lines: list[str], options: ReadOptions) -> Table | None:
-    """None for LIBSVM text."""
-    if is_arff(lines, options):
-        return read_arff(lines, options)
-    return None if is_libsvm(lines, options) else read_table(lines, options)
+@contextmanager
+def _opened(path: str | Path, options: ReadOptions) -> Iterator[Text]:
+    """Open the file, and put its name before the message of any ValueError."""
+    try:
+        with open_text(Path(path), options) as text:
+            yield text
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read_table(text: Text, options: ReadOptions, label: str | None) -> Table | None:
+    """Read an ARFF or delimited file, as --format or the contents say. LIBSVM text gives None."""
+    kind = options.format or ("arff" if is_arff(text) else "libsvm" if is_libsvm(text) else "csv")
+    if kind == "libsvm":
+        return None
+    return (
+        read_arff(text, options) if kind == "arff" else read_delimited(text, options, [label] if label else LABEL_NAMES)
+    )
+
+
+def _with_categories(options: ReadOptions, table: Table, schema: Schema | None) -> ReadOptions:
+    """The options under which no category that the file or the model declares counts as missing."""
+    declared = [*table.nominal.values(), *((schema and schema.categories) or ())]
+    return replace(
+        options,
+        not_missing=[*options.not_missing, *(name for known in declared for name in known or () if is_missing(name))],
+    )
 
 
 def _labelled_table(table: Table, options: ReadOptions, task: str, like: Schema | None) -> Labelled:
-    import pandas as pd  # LIBSVM text does without it
-
-    notes: list[str] = []
+    options = _with_categories(options, table, None)
+    notes = list(table.notes)
     roles = training_columns(table, options, task, like, notes)
-    names = table.feature_names(roles.features)
-    y = None
-    rows = np.arange(len(table.lines))
-    unlabelled = np.zeros(len(rows), bool)
+    y, chosen = None, np.ones(len(table.lines), bool)
     if roles.labels is not None:
-        y, rows, unlabelled = read_labels(roles.labels, task, options, notes)
+        y, chosen = read_labels(roles.labels, task, options, notes)
         if roles.labels.rival:
             notes.append(f"Warning: the labels may be in another column.{roles.labels.rival}")
-    X, rows, categories = table_features(table, rows, roles.features, unlabelled, like, options, notes)
-    schema = Schema(len(names), names if table.header else None, categories)
+    X, kept, categories = table_features(table, roles.features, chosen, like, options, notes, y)
+    schema = Schema(len(roles.features), list(map(table.name, roles.features)) if table.header else None, categories)
     layout = table.layout
     if options.precomputed:
-        precomputed.require_square(len(table.lines), len(names))
-        X = precomputed.kernel_values(X, rows)
-        schema = replace(schema, kernel_columns=rows.tolist())
+        precomputed.require_square(len(table.lines), schema.width)
+        X = precomputed.kernel_values(X, np.flatnonzero(kept))
+        schema = replace(schema, kernel_columns=np.flatnonzero(kept).tolist())
         layout = f"a precomputed kernel in {layout}"
     else:
         notes += identifier_notes(table, roles.features)
-        if len(rows) >= 3 and precomputed.is_gram(X):
+        if len(X) >= 3 and precomputed.is_gram(X):
             notes.append("Warning: the features are a symmetric matrix. If it is a kernel, pass --kernel precomputed.")
-        if table.header:
-            X = pd.DataFrame(X, table.lines[rows], encoded_names(names, categories) if categories else names)
-    data = _dataset(X, None if y is None else y[rows], task)
-    return Labelled(data, table.lines[rows], layout, roles.label, tuple(notes), 1, schema, roles.reason)
+    data = _dataset(X, y, kept)
+    if table.header and not options.precomputed:  # as a frame would give them, but with no copy of X
+        names = pd.Index(schema.feature_names())
+        if names.has_duplicates:
+            raise ValueError(f"Two features would be called {quoted(names[names.duplicated()][0])}. Rename a column.")
+        data.columns, data.index = Columns(len(names), tuple(names)), pd.Index(table.lines[kept])
+    return Labelled(data, table.lines[kept], layout, roles.label, tuple(notes), 1, schema, roles.reason)
 
 
 def _labelled_libsvm(
-    lines: list[str], options: ReadOptions, task: str, like: Schema | None, first_index: int | None
+    text: Text, options: ReadOptions, task: str, like: Schema | None, first_index: int | None
 ) -> Labelled:
     notes: list[str] = []
-    width = like.width if like else None
     if options.precomputed:
-        sparse, serials = read_kernel(lines, options, width)
+        read, serials = precomputed.read_kernel(text, options, like.width if like else None)
     else:
-        sparse = read_libsvm(lines, options, width=width, first_index=first_index)
-        if like is None and sparse.first_index == 0 and precomputed.has_serial_numbers(sparse.X):
+        read = read_libsvm(text, options, first_index, like.width if like else 0)
+        if like and read.X.shape[1] > like.width:
+            raise ValueError(f"The rows have {read.X.shape[1]} features, and the model has {like.width}.")
+        if like is None and read.first_index == 0 and precomputed.has_serial_numbers(read.X):
             raise ValueError(
                 "This is a precomputed kernel: index 0 holds each row's serial number, and the rest is a symmetric "
                 "matrix. Pass --kernel precomputed. To use the values as features, remove the entries at index 0."
             )
-    y = None
-    rows = np.arange(len(sparse.lines))
+    y, kept = None, np.ones(len(read.lines), bool)
     if task != "outliers":
-        y, rows, unlabelled = read_labels(LabelColumn(sparse.labels, sparse.lines, "column 1"), task, options, notes)
-        rows = rows[complete(unlabelled, sparse.lines[rows], notes)]
-    elif len(set(map(float, sparse.labels))) > 1:
+        if not any(read.labels):
+            raise ValueError("The rows have no labels. Put one before each row's features, as in '+1 1:0.5 3:2'.")
+        y, chosen = read_labels(LabelColumn(Table([read.labels], read.lines, None, "LIBSVM"), 0), task, options, notes)
+        kept = chosen & pd.notna(y)
+        note_incomplete(read.lines[chosen & ~kept], notes)
+    elif len({float(label) for label in set(read.labels) if label}) > 1:
         notes.append("The rows have different labels, which a one-class model ignores: it is fitted to every row.")
-    X = sparse.X[rows]
+    X = read.X if kept.all() else read.X[np.flatnonzero(kept)]
     schema = Schema(X.shape[1])
-    layout = f"LIBSVM text, indices from {sparse.first_index}"
+    layout = f"LIBSVM text, indices from {read.first_index}"
     if options.precomputed:
-        columns = precomputed.own_columns(serials, schema.width, sparse.lines)[rows]
+        columns = precomputed.own_columns(serials, schema.width, read.lines)[kept]
         X = precomputed.kernel_values(X, columns)
         schema = replace(schema, kernel_columns=columns.tolist())
         layout = "a precomputed kernel in LIBSVM text"
-    data = _dataset(X, None if y is None else y[rows], task)
-    return Labelled(data, sparse.lines[rows], layout, None, tuple(notes), sparse.first_index, schema)
+    data = _dataset(X, y, kept)
+    return Labelled(data, read.lines[kept], layout, None, tuple(notes), read.first_index, schema)
+
+
+def _dataset(X: Matrix, y: Array | None, kept: Array) -> Dataset:
+    """The labels of the kept rows get the type that they share: text, whole numbers or floats."""
+    return Dataset(X, None if y is None else np.array(y[kept].tolist()))
 
 
 def _unlabelled_table(table: Table, options: ReadOptions, trained: ReadOptions, schema: Schema) -> Unlabelled:
-    notes: list[str] = []
-    categories = [name for known in schema.categories or () for name in known or ()]
-    options = replace(options, not_missing=[*options.not_missing, *filter(is_missing, categories)])
+    options = _with_categories(options, table, schema)
+    notes = list(table.notes)
     columns, label = model_columns(table, schema, options, trained, notes)
-    rows = np.arange(len(table.lines))
-    X, rows, _ = table_features(table, rows, columns, np.zeros(len(rows), bool), schema, options, notes)
-    labels = None if label is None else table.cells[rows, label].tolist()
-    return Unlabelled(X, table.lines[rows], tuple(notes), labels)
+    X, kept, _ = table_features(table, columns, np.ones(len(table.lines), bool), schema, options, notes)
+    labels = None if label is None else table.columns[label][kept]
+    return Unlabelled(X, table.lines[kept], tuple(notes), labels, decimal=table.decimal)
 
 
-def _unlabelled_libsvm(lines: list[str], options: ReadOptions, schema: Schema, first_index: int) -> Unlabelled:
+def _unlabelled_libsvm(text: Text, options: ReadOptions, schema: Schema, first_index: int) -> Unlabelled:
     if schema.categories:
         raise ValueError("This is LIBSVM text, but the model was fitted to a table with text columns. Give it a table.")
-    if schema.kernel_columns is not None:
-        sparse, _ = read_kernel(lines, options, schema.width)
-        return Unlabelled(sparse.X, sparse.lines, labels=sparse.labels)
     notes: list[str] = []
-    sparse = read_libsvm(lines, options, width=schema.width, first_index=first_index, wider=True)
-    if schema.names is not None:
-        notes.append(f"LIBSVM text has no names, so its features are taken as {listed(map(quoted, schema.names))}.")
-    X, unseen = split_unseen(sparse, schema.width, notes)
-    return Unlabelled(X, sparse.lines, tuple(notes), sparse.labels, unseen)
-
-
-def _dataset(X: Any, y: Array | None, task: str) -> Dataset:
-    if y is not None and task != "regress" and len(set(y)) < 2:
-        raise ValueError(f"--dropna leaves only the class {quoted(y[0])}. Leave out a column with --drop instead.")
-    return Dataset(X, None if y is None else y.tolist())
-
-
-@contextmanager
-def _naming(path: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    if schema.kernel_columns is not None:
+        read, _ = precomputed.read_kernel(text, options, schema.width)
+        X, unseen = read.X, None
+    else:
+        read = read_libsvm(text, options, first_index, schema.width)
+        if schema.names is not None:
+            notes.append(f"LIBSVM text has no names, so its features are taken as {listed(map(quoted, schema.names))}.")
+        X, unseen = split_unseen(read, schema.width, notes)
+    if any(read.labels):
+        return Unlabelled(X, read.lines, tuple(notes), read.labels, unseen)
+    for line in read.lines[:-1][np.diff(read.lines) > 1][:1]:
+        notes.append(f"Warning: line {line + 1} has no features and gets no prediction. Write a row of zeros as 1:0.")
+    return Unlabelled(X, read.lines, tuple(notes), None, unseen)

@@ -59,6 +59,11 @@ SPELLINGS = {
     "closing separator": lambda s: s.replace("\n", ",\n"),
     "closing separator in rows": lambda s: s.replace("no\n", "no,\n").replace("yes\n", "yes,\n"),
     "closing separator in header": lambda s: s.replace("kind", "kind,"),
+    "Excel's separator line": lambda s: "sep=,\n" + s,
+    "a separator that only its line names": lambda s: '\ufeff"sep=@"\r\n' + s.replace(",", "@"),
+    "decimal commas": lambda s: s.replace(",", ";").replace(".", ","),
+    "decimal commas and tabs": lambda s: s.replace(",", "\t").replace(".", ","),
+    "decimal commas in quotes": lambda s: quote_all(s.replace(",", ";").replace(".", ","), ";"),
     "exponent and minus": lambda s: s.replace("-3", "−0.3E+1"),
 }
 
@@ -74,11 +79,6 @@ def test_spellings_of_one_table(read, spelling, content, names):
 @pytest.mark.parametrize(
     "content, options, message, remedy",
     [
-        (COMMA, {}, "Line 2, column 'u': '1,5'.*--decimal ','", {"decimal": ","}),
-        (COMMA.partition("\n")[2], {}, "Line 1, column 1: '1,5'.*--decimal", {"decimal": ","}),
-        (quote_all(COMMA, ";"), {}, "Line 2, column 'u'.*--decimal", {"decimal": ","}),
-        ("Survey\n\n" + CSV, {}, "Line 1 .*--skip-rows 2", {"skip_rows": 2}),
-        ("Survey,,\n" + BODY, {}, "Line 1 .*--skip-rows 1", {"skip_rows": 1}),
         ("Survey, 2024\n" + BODY, {}, "Line 1 .*--skip-rows 1", {"skip_rows": 1}),
         ("size,size,what\n" + CSV, {}, "Lines 1 and 2 .*--skip-rows 1", {"skip_rows": 1}),
         ("0,1,2\n" + BODY.replace("no", "0").replace("yes", "1"), {}, "Line 1 .*--header", {"header": True}),
@@ -124,6 +124,16 @@ def test_the_flag_that_an_error_names_gives_the_right_numbers(read, content, opt
         (CSV.replace("u,", '"u\nin cm",') + "\n1,oops,no\n", {"dropna": True}, "Line 8, column 'v': 'oops'"),
         (CSV + "1,1_0,no\n", {}, "Line 6, column 'v': '1_0' is not a number"),
         (CSV + "1,1e999,no\n", {}, "Line 6, column 'v'.*infinite"),
+        ("u;kind\n1,234;a\n2,500;b\n", {}, "Line 2, column 'u': '1,234' has a comma.*--decimal ','.*thousands"),
+        (COMMA + "1.5;1;no\n", {}, "Line 2, column 'u': '1,5' has a comma.*one mark"),
+        (CSV + "1,2,no\n" * 1500 + "\n1,no\n", {"dropna": True}, "Line 1507 has fewer cells"),
+        (CSV + "1,2,no\n" * 1500 + "1,2,no,4\n", {}, "Line 1506 has more cells"),
+        (CSV + "1,2,no\n" * 1500 + '1,2,"no\n' + BODY, {}, "Line 1506 .*quotation"),
+        (CSV + "1,2,no\n" * 1500 + "1,2\0,no\n", {}, "Line 1506 has a NUL"),
+        (CSV + "1,2,no\n" * 1500 + "1,?,no\n", {}, r"Line 1506, column 'v': the value is missing \('\?'\)"),
+        ("u,v,kind\n1,7,a\n2,?,b\n3,?,a\n", {"dropna": True}, r"only the class 'a'.*'v' \(2\).*--drop 'v'"),
+        ("u,v,w,kind\n1,,,a\n,,,b\n", {"dropna": True}, "leaves none.*--drop 'v,w'"),
+        ("1:1 2:3\n2:4\n", {}, "no labels"),
         (COMMA + "1.234;1;no\n", {"decimal": ","}, "Line 6, column 'u': '1.234' has a point"),
         ("oops,2,no\n" + BODY, {}, "Line 1 could be"),
         ("oops,a\n1,a\n2,b\n", {}, "Line 1 could be"),
@@ -140,7 +150,7 @@ def test_the_flag_that_an_error_names_gives_the_right_numbers(read, content, opt
         (SVM + "1 1:1 2:\n", {}, "Line 5 is not LIBSVM"),
         (SVM + "1\n1 2:nan\n", {}, "Line 6: feature 2 is missing"),
         (SVM + "nan 1:1\n", {}, "Line 5.*label is missing"),
-        (SVM + f"1 {MAX_FEATURES + 1}:1\n", {}, "Line 5 .*limit"),
+        (SVM + f"1 {MAX_FEATURES + 1}:1\n", {}, "Line 5: .*limit"),
         (SVM + f"1 {10**30}:1\n", {}, "Line 5 .*limit"),
         (SVM, {"drop": ["1"]}, "--drop is for tables"),
         (CSV, {"format": "libsvm"}, "Line 1 is not LIBSVM"),
@@ -166,6 +176,60 @@ def test_refusals(read, content, options, message):
 def test_labels(read, header, labels, classes, expected):
     content = header + "".join(f"{i}.5,{label}\n" for i, label in enumerate(labels))
     assert read(content, classes=classes).data.y.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Survey\n\n",
+        "Survey,,\n,,\n",
+        "Survey, 2024\n",
+        ",Survey,\n",
+        "Made by,Jo,\nRows,4,\n",
+        "# a, b, c, d\n",
+        "A\nB\nC\n" * 3,
+    ],
+)
+@pytest.mark.parametrize("spelling", ["plain", "decimal commas", "Excel's separator line", "crlf"])
+def test_a_title_above_the_header_is_left_out_with_a_note(read, title, spelling):
+    content = SPELLINGS[spelling](title + CSV)
+    found = read(content)
+    assert (found.data.X.tolist(), found.data.y.tolist(), found.data.columns.names) == (X, Y, ("u", "v"))
+    assert found.lines[-1] == content.count("\n")
+    assert len(found.notes) == 1 and "above the table" in found.notes[0]
+
+
+@pytest.mark.parametrize("title", ["Survey\n", "Survey,,\n", "# of 2024, in cm\n"])
+def test_a_title_above_a_table_with_no_header(read, title):
+    assert read(title + BODY).data.X.tolist() == X
+
+
+def test_a_title_above_two_columns(read):
+    assert read("Survey,\nu,kind\n1,a\n2,b\n").data.columns.names == ("u",)
+
+
+def test_a_decimal_comma_that_comes_late(read):
+    assert read("u;kind\n" + "1;a\n2;b\n" * 600 + "2,5;b\n").data.X[-2:].tolist() == [[2], [2.5]]
+
+
+def test_commas_in_the_classes_alone_are_text(read):
+    assert read("u;kind\n1;1,1\n2;1,10\n").data.y.tolist() == ["1,1", "1,10"]
+    assert read("u;kind\n1.125;1,1\n2.375;1,10\n").data.X.tolist() == [[1.125], [2.375]]
+
+
+@pytest.mark.parametrize(
+    "cells", [("1,036.4", "2,500"), ("1.036,4", "2.500"), ("1 036,4", "2 500"), ("1'036.4", "2500")]
+)
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_digits_in_groups_that_have_one_reading(read, cells, one_hot):
+    assert read("u;kind\n{};a\n{};b\n".format(*cells), one_hot=one_hot).data.X.tolist() == [[1036.4], [2500]]
+
+
+def test_rows_past_the_opening_ones_keep_their_lines_and_values(read):
+    rest = '\n,,,,,,\n−1,NULL,no\n"7",true,"yes\n"\n8,9,no,\n'
+    found = read(CSV + "1,2,no\n" * 1500 + rest, dropna=True)
+    assert found.lines[-3:].tolist() == [1505, 1509, 1511]
+    assert (found.data.X[-2:].tolist(), found.data.y[-2:].tolist()) == ([[7, 1], [8, 9]], ["yes", "no"])
 
 
 def test_rows_that_are_left_out_are_counted(read):
@@ -262,6 +326,13 @@ def test_unlabelled_rows_without_a_header_are_taken_in_order(save):
     assert read_unlabelled(save("1\n2\n"), 1).X.tolist() == [[1], [2]]
     with pytest.raises(ValueError, match=r"3 columns.*2 features"):
         read_unlabelled(save(BODY), 2)
+
+
+def test_libsvm_rows_to_predict_need_no_labels(save):
+    found = read_unlabelled(save("1:0.5 2:1\n2:3\n"), 2)
+    assert (found.X.toarray().tolist(), found.labels, found.notes) == ([[0.5, 1], [0, 3]], None, ())
+    found = read_unlabelled(save("1:5\n\n1:6\n"), 1)
+    assert found.X.toarray().tolist() == [[5], [6]] and "line 2 has no features" in found.notes[0]
 
 
 def test_unlabelled_libsvm_may_be_narrower_or_wider(save):

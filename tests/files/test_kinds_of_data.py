@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import OneHotEncoder
 
-from svm_qp.files import ReadOptions, Schema, categories, read_labelled, read_unlabelled
+from svm_qp.files import ReadOptions, Schema, features, read_labelled, read_unlabelled
 
 SHIRTS = "size,colour,price,kind\nS,red,1.5,a\nL,blue,2,b\nS,green,3,c\nL,red,4,a\nS,red,5,b\nL,blue,6,c\n"
 ARFF = """% Shirts, by size
@@ -102,10 +102,10 @@ def test_a_word_for_missing_can_be_a_category_or_a_class(train, apply):
 def test_too_many_categories_are_refused(train, monkeypatch):
     with pytest.raises(ValueError, match=r"20 categories in 20 rows.*--drop 'who'"):
         train("who,u,kind\n" + "".join(f"p{i},{i},{i % 2}\n" for i in range(20)), one_hot=True)
-    monkeypatch.setattr(categories, "MAX_DENSE_ENTRIES", 35)
+    monkeypatch.setattr(features, "MAX_DENSE_ENTRIES", 35)
     with pytest.raises(ValueError, match=r"6 rows of 6 features.*--drop 'colour'"):
         train(SHIRTS, one_hot=True)
-    monkeypatch.setattr(categories, "MAX_CATEGORIES", 2)
+    monkeypatch.setattr(features, "MAX_CATEGORIES", 2)
     with pytest.raises(ValueError, match="'colour' has 3 categories"):
         train(SHIRTS, one_hot=True)
 
@@ -143,6 +143,42 @@ def test_arff(train):
     assert (read.data.y.tolist(), read.lines.tolist(), read.layout) == (["yes", "no"], [10, 13], "ARFF")
 
 
+@pytest.mark.parametrize(
+    "row", ["1,2,b,", "1 2 b", "1,\t2\t'b' ,", ",1,,2,b", "1,2,b,{1}", "{0 1,1 2,2 b,}", "{0 1 1 2 2 b}"]
+)
+def test_arff_rows_as_weka_reads_them(train, row):
+    read = train(f"@relation r\n@attribute u real\n@attribute v real\n@attribute w {{a b}}\n@data\n3,4,a\n{row}\n")
+    assert (read.data.X.tolist(), read.data.y.tolist()) == ([[3, 4], [1, 2]], ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "relation, name, more, rows",
+    [
+        ("r", "@@class@@", "", "a,0,1\nb,1,0"),
+        ("'r-weka.filters.unsupervised.attribute.StringToWordVector-R1-W1000'", "mood", "", "a,0,1\nb,1,0"),
+        ("r", "mood", "", "{2 1}\n{0 b,1 1}"),
+        ("r-weka.filters.unsupervised.attribute.ClassAssigner-Cfirst", "mood", "", "a,0,1\nb,1,0"),
+        ("'r: -C 1'", "mood", "", "a,0,1\nb,1,0"),
+        ("r", "mood", "@inputs class, zoom\n@outputs mood\n", "a,0,1\nb,1,0"),
+    ],
+)
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_the_label_that_an_arff_file_declares(train, relation, name, more, rows, one_hot):
+    words = "@attribute class numeric\n@attribute zoom numeric\n"
+    content = f"@relation {relation}\n@attribute {name} {{a,b}}\n{words}{more}@data\n{rows}\n"
+    read = train(content, one_hot=one_hot)
+    assert (read.label, read.data.y.tolist(), read.data.X.tolist()) == (name, ["a", "b"], [[0, 1], [1, 0]])
+    assert not read.notes
+    assert train(content, one_hot=True, label="zoom").data.y.tolist() == [1, 0]
+
+
+def test_several_declared_labels_are_refused_until_one_is_left(train):
+    content = "@relation 'r: -C -2'\n@attribute u real\n@attribute p {0,1}\n@attribute q {0,1}\n@data\n1,0,1\n2,1,0\n"
+    with pytest.raises(ValueError, match="several labels: 'p', 'q'"):
+        train(content)
+    assert train(content, drop=["q"]).label == "p"
+
+
 def test_sparse_arff_leaves_out_zeros_and_first_categories(train):
     head = "@relation r\n@attribute u numeric\n@attribute v {1,2,3}\n@attribute class {none,some}\n@data\n"
     read = train(head + "{0 1.5}\n{1 3, 2 some}\n")
@@ -171,7 +207,7 @@ def test_sparse_arff_leaves_out_zeros_and_first_categories(train):
         (ARFF + "1,2,none,c,maybe\n", {}, "Line 14 is not valid ARFF .*declares"),
         (ARFF + "1,2,none,c\n", {}, "Line 14 is not valid ARFF .*one value for each"),
         (ARFF + "1,x,none,c,no\n", {}, "Line 14 is not valid ARFF .*no number"),
-        (ARFF + "1,2,none,c,no,{5}\n", {}, "Line 14 is not valid ARFF"),
+        (ARFF + "1,2,none,c,no,{5}\n", {}, "Line 14 ends in a weight"),
         (ARFF.replace("string", "relational"), {}, "Line 6 is not valid ARFF .*type"),
         (ARFF.partition("1.5")[0], {}, "no rows after @data"),
     ],
