@@ -50,7 +50,7 @@ def finite(rule):
     """The constraint with a free variable in the place of each infinite bound, which solvers fail on."""
     if isinstance(rule, cp.constraints.Inequality):
         for k, end in enumerate((-np.inf, np.inf)):
-            if rule.args[k].is_constant() and (void := dense(rule.args[k].value) == end).any():
+            if rule.args[k].is_constant() and (void := np.equal(dense(rule.args[k].value), end)).any():
                 side = np.where(void, 0, rule.args[k].value) + cp.multiply(1.0 * void, cp.Variable(void.shape))
                 return rule.args[0] <= side if k else side <= rule.args[1]
     return rule
@@ -146,6 +146,8 @@ def judge_dualize(problem, optimum, verdict):
         if not all(np.isfinite(dense(each.value)).all() for each in dual.constants()):
             yield "wrong dual", "it holds NaN or infinity"
         return
+    if math.isfinite(first) and not np.isfinite(dual.objective.value):
+        yield "wrong dual", f"its objective is {dual.objective.value} at its solution"
     if not near(first, float(optimum), MISS) and (value := confirmed(values, [first])) is not None:
         are_both_infeasible = optimum == math.inf and value == -math.inf
         if not (near(value, float(optimum), MISS) or are_both_infeasible):

@@ -388,18 +388,21 @@ def _sign(node: Node, *signs: int | None) -> int | None:
 
 
 def may_vanish(node: Node) -> bool:
-    """Whether this is a constant with Parameters whose attributes do not keep it from 0."""
-    if node.literal or not node.constant:
-        return False
-    if isinstance(node, Data):
-        return not any(getattr(node.source, "attributes", {}).get(name) for name in ("pos", "neg"))
-    if isinstance(node, Multiply | Broadcast | Take | Transpose):
-        return any(may_vanish(arg) or (isinstance(arg, Data) and _has_zeros(arg)) for arg in node.args)
-    return not isinstance(node, Reciprocal)
+    """Whether this is a constant with Parameters that is not evidently free of zeros at all of their values."""
+    return node.constant and not node.literal and may_have_zeros(node)
 
 
-def _has_zeros(data: Data) -> bool:
-    return data.literal and int(np.count_nonzero(stored(data.value))) < data.size
+def may_have_zeros(constant: Node) -> bool:
+    """False only where it is evident that no entry is 0."""
+    if isinstance(constant, Number):
+        return not constant.value
+    if isinstance(constant, Data) and constant.literal:
+        return int(np.count_nonzero(stored(constant.value))) < constant.size
+    if isinstance(constant, Data):
+        return not any(getattr(constant.source, "attributes", {}).get(name) for name in ("pos", "neg"))
+    if isinstance(constant, Multiply | Broadcast | Take | Transpose):
+        return any(map(may_have_zeros, constant.args))
+    return not isinstance(constant, Reciprocal)
 
 
 def common_sign(signs: Iterable[int | None]) -> int | None:

@@ -65,11 +65,11 @@ class Writer:
             return self(problem.objective)
         written = self(al.from_terms({term: c for term, c in terms.items() if term not in divided}, ()))
         for term, (x, weight) in divided.items():
-            written += terms[term] * self._weighted_squares(x, weight)
+            written += problem.sense * abs(terms[term]) * self._weighted_squares(x, weight)
         return written
 
     def _weighted_squares(self, x: Node, weight: Node) -> Any:
-        """The sum of weight x^2. Where the weight is infinite, x must be 0 and adds nothing."""
+        """The sum of |weight| x^2. Where the weight is infinite, x must be 0 and adds nothing."""
         import cvxpy as cp
 
         size, weight = self._magnitude(x), weight.args[0] if _is_filled(weight) else weight
@@ -172,7 +172,7 @@ class Writer:
             return cp.sum_squares(self._magnitude(squared))
         if is_atom(arg, ABS) and len(arg.shape) == 1:
             return cp.norm1(self._magnitude(arg.args[0]))
-        if is_atom(arg, PowerMean(2.0)) and _is_filled(arg.args[1]):
+        if is_atom(arg, PowerMean(2.0)) and _is_filled(arg.args[1]) and not any(map(al.may_vanish, walk(arg.args[1]))):
             return cp.quad_over_lin(self(arg.args[0]), self(arg.args[1].args[0]))
         if isinstance(arg, Multiply) and len(arg.shape) == 1 and arg.args[0].shape:
             return self(arg.args[0]) @ self(arg.args[1])
@@ -197,7 +197,7 @@ class Writer:
 
 def _divided_squares(term: Node) -> tuple[Node, Node] | None:
     """x and the weight, if the term is the sum of weight x^2, and the weight divides by a constant that may be 0."""
-    if term.literal or not any(map(_may_be_infinite, walk(term))):
+    if all(each.literal for each in walk(term) if each.constant) or not any(map(_may_be_infinite, walk(term))):
         return None
     node: Node = term
     weight: Node = al.ONE
@@ -207,11 +207,11 @@ def _divided_squares(term: Node) -> tuple[Node, Node] | None:
 
 
 def _may_be_infinite(node: Node) -> bool:
-    return isinstance(node, Reciprocal) and al.may_vanish(node.args[0])
+    return isinstance(node, Reciprocal) and node.constant and al.may_have_zeros(node.args[0])
 
 
 def _following(constant: Node, function: Callable[[Array], Array]) -> Any:
-    """A nonnegative Parameter that is this function of a constant's present value, and lists the Parameters in it."""
+    """A nonnegative Parameter that is this function of a constant's magnitude, and lists the Parameters in it."""
     import cvxpy as cp
 
     parameter = cp.CallbackParam(partial(_present_value, constant, function), constant.shape, nonneg=True)
@@ -221,7 +221,7 @@ def _following(constant: Node, function: Callable[[Array], Array]) -> Any:
 
 
 def _present_value(constant: Node, function: Callable[[Array], Array]) -> Array:
-    return np.asarray(function(dense(value_of(constant))), dtype=float)
+    return np.asarray(function(np.abs(dense(value_of(constant)))), dtype=float)
 
 
 def _both_ways(a: Node, b: Node) -> list[tuple[Node, Node]]:

@@ -87,6 +87,7 @@ class Strict(cp.constraints.Inequality):
         (lambda x: cp.constraints.RelEntrConeQuad(x, x, x, 2, 2), "RelEntrConeQuad constraint has no dual"),
         (lambda x: cp.quantum_rel_entr(cp.diag(x), cp.diag(x + 1)) <= 1, "quantum_rel_entr has no dual"),
         (lambda x: x[:0] >= 1, "has no entries"),
+        (lambda x: x / np.array([1, 0]) <= 1, "divides by 0"),
         (lambda x: x <= -np.inf, "NaN or infinity"),
         (lambda x: cp.power(x, cp.Parameter(name="p", value=2.0)) <= 1, "Parameter p in an exponent|not DCP"),
         (lambda x: cp.PowCone3D(*x, 1, cp.Parameter(name="a", value=0.3)), "Parameter a in the exponents"),
@@ -148,6 +149,12 @@ def test_an_atom_without_effect_keeps_its_domain(name):
     assert_optimum(cp.Problem(cp.Minimize(cp.sum_squares(x + 1) - term), rules), 2)
 
 
+@pytest.mark.parametrize(("approx", "expected"), [(True, 16), (False, 10)])
+def test_a_sixth_power_has_the_domain_that_cvxpy_solves_on(approx, expected):
+    x = cp.Variable()
+    assert_optimum(cp.Problem(cp.Minimize(cp.square(x + 4) + cp.power(x, 6, approx=approx))), expected)
+
+
 def test_one_weight_of_zero_keeps_its_entrys_domain():
     x = cp.Variable(2)
     assert_optimum(cp.Problem(cp.Minimize(cp.sum_squares(x + 1) - np.array([0, 4]) @ cp.log(x))), 5)
@@ -201,6 +208,21 @@ def test_the_dual_is_right_where_a_weight_becomes_zero(name, shape):
         assert dual.solve("CLARABEL") == pytest.approx(problem.solve("CLARABEL"), rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("state", "attribute", "value", "expected"),
+    [
+        (lambda x, C: (-C * cp.sum_squares(x), []), "nonpos", -1, -0.5),
+        (lambda x, C: (C * cp.square(x)[0], []), "pos", 1, -2.25),
+        (lambda x, C: (0, [C * cp.sum_squares(x) <= 1]), "nonneg", 0, -4),
+    ],
+)
+def test_a_parameter_that_weighs_squares_in_other_ways(state, attribute, value, expected):
+    x, C = cp.Variable(2), cp.Parameter(value=value, **{attribute: True})
+    term, rules = state(x, C)
+    dual = svm_qp.dualize(cp.Problem(cp.Minimize(cp.sum(x) + term), [x >= -2, *rules])).problem
+    assert dual.solve("CLARABEL") == pytest.approx(expected, rel=1e-5)
+
+
 def test_the_dual_of_a_qp_with_a_weight_that_may_vanish_is_a_qp():
     x, C = cp.Variable(2), cp.Parameter(nonneg=True, value=0)
     dual = svm_qp.dualize(cp.Problem(cp.Minimize(cp.sum(x) + C * cp.sum_squares(x)), [x >= 1])).problem
@@ -241,8 +263,7 @@ def test_a_cones_multiplier_is_cvxpys_and_certify_takes_it_back(name):
     derived = [each.value for each in formulas] if isinstance(formulas, list) else formulas.value
     for ours in (r.multipliers[cone], derived):
         for part, expected in zip(ours, cone.dual_value, strict=True):
-            assert np.shape(part) == np.shape(expected)
-            np.testing.assert_allclose(part, expected, atol=5e-3)
+            np.testing.assert_allclose(np.squeeze(part), np.squeeze(expected), atol=5e-3, strict=True)
     assert svm_qp.certify(problem, values=r.values, multipliers=r.multipliers).ok
     halved = [np.multiply(part, 0.5) for part in r.multipliers[cone]]
     assert svm_qp.certify(problem, values=r.values, multipliers={cone: halved}).dual < 0.9 * r.objective

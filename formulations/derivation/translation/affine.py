@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.derivation import algebra as al
+from formulations.derivation.convexity import abridged
+from formulations.derivation.evaluation import value_of
 from formulations.derivation.loops import grouped
 from formulations.derivation.nodes import (
     ZERO,
@@ -56,7 +58,9 @@ def _multiply(read: Reader, e: Any) -> Node:
 
 
 def _div(read: Reader, e: Any) -> Node:
-    divisor = broadcast_to(Reciprocal(unfilled(read(e.args[1]))), e.args[1].shape, e.shape)
+    if (below := read(e.args[1])).literal and not np.all(dense(value_of(below))):
+        raise ValueError(f"The expression {abridged(e)} divides by 0. Leave out those entries, or multiply through.")
+    divisor = broadcast_to(Reciprocal(unfilled(below)), e.args[1].shape, e.shape)
     return product(divisor, read.spread(e.args[0], e.shape))
 
 

@@ -110,10 +110,10 @@ def _power(read: Reader, e: Any) -> Node:
     if p in (0, 1):
         return x if p else al.fill(ONE, x.shape)
     if p > 1 and math.log2(p) % 1 and not e.args[0].is_nonneg():  # cvxpy then takes x >= 0 only
-        if x.affine:
-            read.implied.append(nonnegative(x))
-        else:
+        if not x.affine:
             x = Apply(POSITIVE_PART, x)
+        elif p % 2 or type(e).__name__ == "PowerApprox":  # but it solves an exact even power on all x
+            read.implied.append(nonnegative(x))
     return Apply(Power(p), x)
 
 
