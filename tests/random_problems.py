@@ -257,7 +257,7 @@ def parameter(value, **attributes):
 
 
 EDGE_CONVEX = CONVEX | {
-    "any power": lambda r, e: cp.power(r.positive(e), r.pick(0, 1, 1.5, 2, 3, 4, -1, -0.5), approx=r.pick(False, True)),
+    "any power": lambda r, e: cp.power(r.positive(e), r.pick(6, 1, 1.5, 2, 3, 4, -1, -0.5), approx=r.pick(False, True)),
     "any root": lambda r, e: -cp.power(r.positive(e), r.pick(0.25, 0.5, 0.7), approx=r.pick(False, True)),
     "power of a Parameter": lambda r, e: cp.power(r.constant(nonneg=True), 2) * cp.abs(e),
     "power of convex": lambda r, e: cp.power(cp.abs(e) - 1, 3),
@@ -447,7 +447,7 @@ def _edge_problem(r):
     def convex():
         term = r.pick(*EDGE_CONVEX.values())(r, affine())
         if r.random() < 0.05:  # an atom that has no effect but its domain
-            return r.pick(cp.hstack([flat(term), cp.sum(affine())])[-1], cp.power(term, 0), -0.0 * term)
+            return r.pick(cp.hstack([flat(term), cp.sum(affine())])[-1], cp.power(cp.sum(term), 0), -0.0 * term)
         return cp.multiply(r.constant(r.pick((), term.shape), nonneg=True), term) if r.random() < 0.4 else term
 
     cost, rules = cp.Constant(r.numbers()), []
