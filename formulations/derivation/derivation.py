@@ -80,6 +80,14 @@ def derive(primal: Primal) -> Derivation:
     return result
 
 
+def simplified_nodes(primal: Problem, nodes: list[Node]) -> list[Node]:
+    """What `derive` makes of these expressions of the primal, before it merges any squares."""
+    carriers = tuple(al.equal(node, node) for node in nodes)
+    whole = replace(primal, constraints=primal.constraints + carriers)
+    rules = in_plain_atoms(_without_idle_magnitudes(al.with_values(whole, {}))).constraints
+    return [rule.left for rule in rules[len(primal.constraints) :]]
+
+
 def _without_idle_magnitudes(primal: Problem) -> Problem:
     """|xi| and max(xi, 0) are xi itself, where a constraint says xi >= 0."""
     signed = known_signs(primal.constraints)

@@ -4,7 +4,7 @@ The bound is a running error analysis (Higham, Accuracy and Stability of Numeric
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -55,15 +55,16 @@ class Evaluation:
     """Expressions at one point. Each node is computed once.
 
     The point's own entries count as rounded, so that the error also says how nearly float64 can meet an equality.
+    With `radii`, the error covers every point that is so near this one.
     """
 
-    def __init__(self, point: Point, *, compensated: bool = False) -> None:
+    def __init__(self, point: Point, *, radii: Point | None = None, compensated: bool = False) -> None:
         self.point = point
+        self._radii = {} if radii is None else radii
         self._compensated = compensated
         self._values: dict[Node, Any] = {}
         self._errors: dict[Node, Any] = {}
         self._product_errors: dict[Node, Array] = {}
-        self._floor = 1e-12 * max((float(np.abs(x).max()) for x in point.values()), default=0.0)
 
     def value(self, node: Node) -> Any:
         with np.errstate(all="ignore"):
@@ -108,7 +109,7 @@ class Evaluation:
         value, args = self._values[node], [self._values[arg] for arg in node.args]
         match node:
             case Unknown():
-                return EPS / 2 * (np.abs(value) + self._floor)
+                return EPS / 2 * np.abs(value) + self._radii.get(node, 0.0)
             case Number():
                 return 0.0 if math.frexp(node.value)[0] * 2**20 % 1 == 0 else EPS * abs(node.value)
             case Data():
@@ -180,10 +181,20 @@ def _summation_error(node: Node) -> float:
     return 0.0
 
 
-class Jacobians:
-    """Sparse Jacobians with a column for each entry of these unknowns, end to end. Other unknowns count as constant."""
+def _subgradient(node: Apply, at: Evaluation) -> list[Array]:
+    return list(node.atom.slopes(*(np.asarray(dense(at.value(arg))) for arg in node.args)))
 
-    def __init__(self, unknowns: list[Unknown]) -> None:
+
+class Jacobians:
+    """Sparse Jacobians with a column for each entry of these unknowns, end to end. Other unknowns count as constant.
+
+    `slopes` gives an atom's derivative in each of its arguments. By default that is a subgradient at the point.
+    """
+
+    def __init__(
+        self, unknowns: list[Unknown], slopes: Callable[[Apply, Evaluation], list[Array]] = _subgradient
+    ) -> None:
+        self._slopes = slopes
         ends = np.cumsum([0, *(unknown.size for unknown in unknowns)])
         self.unknowns = unknowns
         self.starts = dict(zip(unknowns, ends.tolist(), strict=False))
@@ -233,7 +244,7 @@ class Jacobians:
             case Sum():
                 return _reduced(node, node.over, J[0])
             case Apply():
-                slopes = node.atom.slopes(*(np.asarray(dense(at.value(arg))) for arg in node.args))
+                slopes = self._slopes(node, at)
                 parts = [_scaled(slope, each) for slope, each in zip(slopes, J, strict=True) if each is not None]
                 return _reduced(node, node.atom.over, _added(parts))
         raise TypeError(f"{type(node).__name__} of an unknown has no Jacobian.")

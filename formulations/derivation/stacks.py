@@ -14,7 +14,7 @@ MOST_PARTS = 8
 
 def by_parts(node: Node) -> Node | None:
     """An entrywise atom of a stack, as the stack of the atom of each part."""
-    if not isinstance(node, Apply) or node.atom.over or not (parts := _parts(node.args[0])):
+    if not isinstance(node, Apply) or node.atom.over or not (parts := parts_of(node.args[0])):
         return None
     pieces = (node.atom(*(al.take(arg, part) for arg in node.args)) for part in parts)
     return al.add(*(al.put(piece, part, node.shape) for piece, part in zip(pieces, parts, strict=True)))
@@ -25,7 +25,7 @@ def with_unknown_split(conjugate: Conjugate, node: Apply) -> Conjugate:
     x = node.args[0]
     if [each.shape for each in conjugate.unknowns] != [x.shape] or not (node.atom.even or len(x.shape) == 1):
         return conjugate
-    if not x.affine or not (parts := _parts(x)):
+    if not x.affine or not (parts := parts_of(x)):
         return conjugate
     unknowns = [Unknown(part.shape) for part in parts]
     stack = al.add(*(al.put(each, part, x.shape) for each, part in zip(unknowns, parts, strict=True)))
@@ -43,7 +43,7 @@ def with_unknown_split(conjugate: Conjugate, node: Apply) -> Conjugate:
     )
 
 
-def _parts(node: Node) -> list[Array]:
+def parts_of(node: Node) -> list[Array]:
     """The positions of each part, the constant ones together. There are none if splitting would eliminate nothing."""
     parts = _places(node)
     if not 0 < len(parts) <= MOST_PARTS or any(part.size == node.size for part in parts):

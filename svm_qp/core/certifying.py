@@ -172,7 +172,7 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
         )
     upper, lower = primal_solution.certificate, dual_solution.certificate
     tol = max(upper.tol, lower.tol) if tol is None else checks.positive("tol", tol)
-    gap = 0.0 if upper.relative_gap == lower.relative_gap == 0 else relative_gap(upper.primal, lower.dual)
+    gap = _gap_across(upper, lower)
 
     first, second = primal_solution._point, dual_solution._point
     apart, *lengths = (math.sqrt(form.space.squared_norm(w)) for w in (first.w - second.w, first.w, second.w))
@@ -183,16 +183,19 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
     return DualityReport(upper.primal, lower.dual, upper.primal - lower.dual, gap, w_error, alpha_error, ok)
 
 
+def _gap_across(upper: Certificate, lower: Certificate) -> float:
+    """The gap from one certificate's primal bound to another's dual bound. Around 0, each must close its own."""
+    if upper.primal * lower.dual > 0:
+        return relative_gap(upper.primal, lower.dual)
+    return max(upper.relative_gap, lower.relative_gap)
+
+
 def _check_derived(first: Solution, second: Solution, tol: float | None) -> DualityReport:
     if primal_side(first.formulation) != primal_side(second.formulation):
         raise ValueError(f"These solve different problems: {first.formulation!r} and {second.formulation!r}.")
     upper, lower = first.certificate, second.certificate
     tol = max(upper.tol, lower.tol) if tol is None else checks.positive("tol", tol)
-    gap = (
-        relative_gap(upper.primal, lower.dual)
-        if upper.primal * lower.dual > 0
-        else max(upper.relative_gap, lower.relative_gap)
-    )
+    gap = _gap_across(upper, lower)
     w, other = map(primal_side(first.formulation).coordinates().w_of, (first._model.weights, second._model.weights))
     w_error = float(np.linalg.norm(w - other) / (max(np.linalg.norm(w), np.linalg.norm(other)) or 1.0))
     alpha_error = float(np.abs(first.alpha - second.alpha).max() / (np.abs([first.alpha, second.alpha]).max() or 1.0))

@@ -26,8 +26,8 @@ from svm_qp.core.solution import ROLES, Solution
 from svm_qp.duality import shift
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.derived.bracket import Bracket
 from svm_qp.duality.reasons import Reason
+from svm_qp.problems.bracket import Bracket
 from svm_qp.problems.solution import ProblemSolution
 from svm_qp.stats import Stats
 

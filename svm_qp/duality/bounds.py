@@ -98,3 +98,14 @@ def relative_gap(upper: float, lower: float) -> float:
     if not (math.isfinite(upper) and math.isfinite(lower)):
         return math.inf
     return abs(upper - lower) / max(abs(upper), abs(lower)) if upper != lower else 0.0
+
+
+def gap_between(upper: float, lower: float, allowance: float) -> float:
+    """The gap that is held against the tolerance. It is the relative gap, unless the bounds enclose 0.
+
+    Then it is their distance, in the objective's own units. Where the terms that make up the bounds are smaller than
+    1, it is divided by their size, which is read from the allowance for their rounding.
+    """
+    if not -math.inf < lower <= 0 <= upper < math.inf or lower == upper:
+        return relative_gap(upper, lower)
+    return (upper - lower) / min(1.0, max(allowance / EPS, upper, -lower))

@@ -19,7 +19,7 @@ from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.duality import extended, shift
-from svm_qp.duality.bounds import Bound, lower_bound, lower_bound_from, relative_gap, row_gaps, upper_bound
+from svm_qp.duality.bounds import Bound, gap_between, lower_bound, lower_bound_from, relative_gap, row_gaps, upper_bound
 from svm_qp.duality.certificate import KKT, Certificate
 from svm_qp.duality.intercepts import best_intercepts
 from svm_qp.duality.reasons import Reason
@@ -127,7 +127,7 @@ def _verdict(
     allowance = upper.allowance + lower.allowance
     gap = relative_gap(primal, dual)
     if not candidate.w.any() and _is_zero(form, alpha, upper, lower):
-        gap = 0.0
+        gap = gap_between(max(primal, 0.0), min(dual, 0.0), allowance)
     largest = max(np.abs(candidate.alpha).max(), alpha.max())
     moved = float(np.abs(alpha - candidate.alpha).max() / largest) if largest else 0.0
     gaps = row_gaps(form, point.r.value, alpha)

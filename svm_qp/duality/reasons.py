@@ -18,6 +18,7 @@ class Reason(StrEnum):
     PRIMAL_INFEASIBLE = "primal_infeasible"
     DUAL_INFEASIBLE = "dual_infeasible"
     SHIFT = "shift"
+    MISREAD = "misread"
     STRAY_MULTIPLIER = "stray_multiplier"
     UNCHECKED_STATEMENT = "unchecked_statement"
     OTHER_DATA = "other_data"
@@ -47,6 +48,7 @@ _PROSE = {
         "{shift:.1e} on its diagonal, which moves a training row's decision value by {effect:.3g} times the margin, "
         "where {limit:g} is allowed. Predictions have no shift, so they would come from another model."
     ),
+    Reason.MISREAD: "svm-qp does not read this problem as cvxpy does: {how}. Write that part with other atoms.",
     Reason.STRAY_MULTIPLIER: "A row of weight 0 has a multiplier.",
     Reason.UNCHECKED_STATEMENT: (
         "The bounds are those of standard_form(), and state() could not be checked against it: {why}."

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from formulations.derivation.derivation import Derivation
 from formulations.numerics import limits
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.derived.bracket import Bracket, Side
-from svm_qp.duality.derived.repair import on_face, repaired, towards
 from svm_qp.duality.reasons import Reason
+from svm_qp.problems.bracket import Bracket, Side
 from svm_qp.problems.native.box_qp import BoxQP, box_qp
 from svm_qp.problems.native.linearising import MisfitError
 from svm_qp.problems.native.proposing import NativeRun
 from svm_qp.problems.proposals import Solved, dual_point, inner_point, solved
 from svm_qp.problems.rays import refuse_if_proved
+from svm_qp.problems.repair import on_face, repaired, towards
 from svm_qp.problems.structure import cone_of
 from svm_qp.solvers import automatic, registry
 from svm_qp.solvers.base import Settings, Structure
@@ -123,6 +123,8 @@ def best_answer(derived: Derivation, name: str, settings: Settings, refine: bool
     if isinstance(first, CvxpySolver):
         answers.append(_answer(derived, first, settings, refine, both))
     best = min(reversed(answers), key=lambda answer: answer.certificate.relative_gap)
+    if Reason.MISREAD in best.certificate.codes:
+        return best
     if math.isinf(best.certificate.relative_gap) and not settings.expired:
         refuse_if_proved(derived.primal, CLARABEL, replace(settings, tol=1e-12))
     if name != "auto" or not refine:

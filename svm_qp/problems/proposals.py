@@ -74,9 +74,9 @@ def dual_point(derived: Derivation, primal: Solved) -> dict[Unknown, Array] | No
 def inner_point(region: Region, near: Point, solver: CvxpySolver, settings: Settings) -> Point | None:
     """A point that meets every inequality with room to spare, as far as there is one (Slater's condition)."""
     room, rules = Unknown(()), []
-    for row, rule in zip(region.rows, [*region.problem.constraints, *[None] * len(region.rows)], strict=False):
-        is_equality = rule is not None and rule.relation == "=="
-        rules.append(rule if rule is not None and is_equality else al.at_most(al.add(row, room), al.ZERO))
+    for row, rule in zip(region.rows, region.constraints, strict=True):
+        if not row.constant:
+            rules.append(rule if rule.relation == "==" else al.at_most(al.add(row, room), al.ZERO))
     size = max(float(np.abs(region.jacobians.flat(near)).max(initial=0.0)), 1e-6)
     distance = squared_distance(near, region.jacobians.unknowns)
     objective = al.subtract(al.scale(0.01 / size, distance), room)

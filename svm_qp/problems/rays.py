@@ -6,6 +6,7 @@ checker decides.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,17 +16,14 @@ from formulations.derivation.atoms.atom import nonnegative
 from formulations.derivation.derivation import derive
 from formulations.derivation.dual import ByName
 from formulations.derivation.evaluation import Point
-from formulations.derivation.nodes import ZERO, Add, Apply, Constraint, Data, Node, Number, Problem, Unknown, fold, walk
+from formulations.derivation.nodes import ZERO, Add, Apply, Constraint, Node, Problem, Unknown, fold, walk
 from formulations.derivation.reading import Primal
-from formulations.numerics.arrays import stored
-from svm_qp.duality.derived.bracket import Bracket, Side
-from svm_qp.duality.derived.repair import on_face
+from svm_qp.duality.derived.rays import proves_infeasible, proves_unbounded
+from svm_qp.problems.bracket import Bracket, Side
 from svm_qp.problems.proposals import solved, squared_distance
+from svm_qp.problems.repair import on_face
 from svm_qp.solvers.base import Settings
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
-
-_RADIUS = 1e6
-"""Rounding in a ray is charged for every point up to so many times the size of the problem's largest number."""
 
 
 class InfeasibleError(ValueError):
@@ -57,20 +55,28 @@ def refuse_if_proved(primal: Primal, solver: CvxpySolver, settings: Settings) ->
     inside = _feasible_side(feasibility.problem, solver, settings)
     if inside is None:
         _refuse_if_infeasible(feasibility, solver, settings)
-    elif (ray := _ray(_recession(primal.problem), solver, settings)) is not None:
+        return
+    zeros = {x: np.zeros(x.shape) for x in primal.problem.unknowns}
+    point = zeros | dict(inside.best.point)
+    directions = (zeros | dict(ray.best.point) for ray in _rays(_recession(primal.problem), solver, settings))
+    if direction := next((each for each in directions if proves_unbounded(primal.problem, point, each)), None):
         error = UnboundedError(
             "The problem is unbounded: from the error's point, the objective improves without limit along its ray. "
             "Look for a missing constraint, or a wrong sign in the objective."
         )
-        error.point, error.ray = (_variables(primal, each.best.point) for each in (inside, ray))
+        error.point, error.ray = _variables(primal, point), _variables(primal, direction)
         raise error
 
 
 def _refuse_if_infeasible(feasibility: Primal, solver: CvxpySolver, settings: Settings) -> None:
     bracket = Bracket(derive(feasibility))
-    if (ray := _ray(bracket.derived.dual, solver, settings)) is None:
+    bracket.primal.best = bracket.primal.region.standing(bracket.primal.origin)
+    for ray in _rays(bracket.derived.dual, solver, settings):
+        bracket.dual = ray
+        if proves_infeasible(bracket.lagrangian()):
+            break
+    else:
         return
-    bracket.dual = ray
     point = bracket.multipliers()
     unit = max((float(np.abs(each).max()) for each in point.values()), default=0.0) or 1.0
     point = {unknown: value / unit for unknown, value in point.items()}
@@ -103,20 +109,18 @@ def _feasible_side(problem: Problem, solver: CvxpySolver, settings: Settings) ->
     return side if math.isfinite(side.value) else None
 
 
-def _ray(cone: Problem, solver: CvxpySolver, settings: Settings) -> Side | None:
-    """A feasible point of a homogeneous problem that is better than 0. A penalty on its length keeps it finite."""
-    side = Side.of(cone)
+def _rays(cone: Problem, solver: CvxpySolver, settings: Settings) -> Iterator[Side]:
+    """Points of a homogeneous problem that may be better than 0. A penalty on their length keeps them finite."""
     length = al.scale(cone.sense / 2, squared_distance({}, cone.unknowns))
     point = solved(replace(cone, objective=al.add(cone.objective, length)), solver, settings).point
     if point is None:
-        return None
+        return
+    side = Side.of(cone)
     side.propose(point)
-    for closeness in (1e-9, 1e-6, 1e-4) if math.isinf(side.value) else ():
-        side.offer(on_face(side.region, side.region.standing(point), closeness))
-    leaves = [node for node in walk(*cone.parts) if isinstance(node, Data | Number)]
-    largest = max((float(np.abs(stored(node.value)).max(initial=1.0)) for node in leaves), default=1.0)
-    bound = side.region.bound(side.best, lambda rule: np.array(_RADIUS * largest))
-    return side if bound.value + 2 * bound.allowance < 0 else None
+    yield side
+    for closeness in (1e-9, 1e-6, 1e-4):
+        side.offer(on_face(side.region, side.region.standing(point), closeness), margin=math.inf)
+        yield side
 
 
 def _recession(problem: Problem) -> Problem:

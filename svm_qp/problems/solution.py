@@ -7,7 +7,7 @@ import numpy as np
 from formulations.derivation.dual import ByName
 from formulations.naming.pickling import Named
 from svm_qp.duality.certificate import Certificate, bounds_of
-from svm_qp.duality.derived.bracket import Bracket
+from svm_qp.problems.bracket import Bracket
 from svm_qp.stats import Stats
 from svm_qp.text.tables import verdict_table
 

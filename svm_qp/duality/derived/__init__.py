@@ -1,1 +1,1 @@
-"""The checker for any problem and its derived dual: two feasible points, two bounds, and rounding charged."""
+"""The checker for any convex problem. It evaluates the problem and its Lagrangian as the user stated them."""

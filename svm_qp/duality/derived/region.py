@@ -1,17 +1,31 @@
-"""The feasible region of one side, and the bound that a point in it gives."""
+"""The feasible region of a problem, and the upper bound that a point in it gives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from formulations.derivation import algebra as al
+from formulations.derivation.atoms.piecewise import Norm
 from formulations.derivation.atoms.spectral import LARGEST_EIGENVALUE
 from formulations.derivation.evaluation import Evaluation, Jacobians, Point
-from formulations.derivation.nodes import Add, Apply, Constraint, Multiply, Node, Number, Problem, walk
-from formulations.numerics.arrays import Array
+from formulations.derivation.nodes import (
+    ZERO,
+    Add,
+    Apply,
+    Broadcast,
+    Constraint,
+    Multiply,
+    Node,
+    Number,
+    Problem,
+    Take,
+    Transpose,
+    Unknown,
+    walk,
+)
+from formulations.numerics.arrays import EPS, Array
 from svm_qp.duality.bounds import Bound
 
 ROUNDING_LEVEL = 8.0
@@ -20,7 +34,7 @@ ROUNDING_LEVEL = 8.0
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """A point, and at it each row's value and rounding error."""
+    """A point, and at it the value and the rounding error of each row of a region."""
 
     at: Evaluation
     value: Array
@@ -33,63 +47,126 @@ class Standing:
 
     @cached_property
     def violation(self) -> Array:
-        """Infinite where a row has no value."""
+        """By how much each row is broken. It is infinite where a row has no value."""
         excess = np.where(self.is_equality, np.abs(self.value), np.maximum(self.value, 0.0))
         return np.where(np.isnan(excess) | ~np.isfinite(self.error), np.inf, excess)
 
     @cached_property
     def broken(self) -> Array:
+        """Which rows are broken by more than rounding."""
         return np.asarray(np.isinf(self.violation) | (self.violation > ROUNDING_LEVEL * self.error))
 
 
 class Region:
-    """Rows g(x) <= 0 and h(x) = 0: the entries of the constraints, and then those of the atoms' domains."""
+    """The points that meet a problem's constraints and lie in the domains of its atoms.
+
+    Attributes:
+        domains: A constraint for each expression that an atom needs to be at least 0.
+        constraints: The problem's own, and then the domains.
+        rows: For each of those, the expression that it keeps at or below 0.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.jacobians = Jacobians(problem.unknowns)
         self.atoms = [node for node in walk(*problem.parts) if isinstance(node, Apply) and not node.constant]
-        rows = [row_of(rule) for rule in problem.constraints]
-        domains = dict.fromkeys(al.negative(inside) for node in self.atoms for inside in node.atom.domain(*node.args))
-        self.rows = rows + [row for row in domains if not row.constant]
-        equalities = [rule.relation == "==" for rule in problem.constraints] + [False] * (len(self.rows) - len(rows))
-        self.is_equality = np.repeat(np.array(equalities, dtype=bool), [row.size for row in self.rows])
+        insides = dict.fromkeys(inside for node in self.atoms for inside in node.atom.domain(*node.args))
+        self.domains = {inside: Constraint(zeros_like(inside), "<=", inside) for inside in insides}
+        self.constraints = [*problem.constraints, *self.domains.values()]
+        self.rows = [
+            Apply(LARGEST_EIGENVALUE, excess_of(rule)) if rule.relation == "<<" else excess_of(rule)
+            for rule in self.constraints
+        ]
+        equalities = np.array([rule.relation == "==" for rule in self.constraints], dtype=bool)
+        self.is_equality = np.repeat(equalities, [row.size for row in self.rows])
 
     def standing(self, point: Point, *, compensated: bool = False) -> Standing:
+        """Evaluate the rows at this point."""
         at = Evaluation(point, compensated=compensated)
-        return Standing(at, *balls(self.rows, at), self.is_equality)
+        return Standing(at, *constraint_values(self.rows, at), self.is_equality)
 
     def value(self, standing: Standing) -> float:
-        """The objective as a minimisation, with its own rounding against it. Infinite at an infeasible point."""
+        """The objective as a minimisation, rounded up. It is infinite at an infeasible point."""
         if standing.broken.any():
             return math.inf
         objective = standing.at.ball(self.problem.objective)
         value = float(self.problem.sense * objective.value + objective.error)
         return value if math.isfinite(value) else math.inf
 
-    def bound(self, standing: Standing, price: Callable[[Constraint], Array]) -> Bound:
-        """The objective as a minimisation. What rounding leaves of each violation is charged at its price."""
+    def upper_bound(self, standing: Standing, multipliers: Mapping[Constraint, Array]) -> Bound:
+        """The objective as a minimisation. What rounding leaves of each violation is charged at its multiplier."""
         if math.isinf(self.value(standing)):
             return Bound(math.inf, 0.0)
         objective = standing.at.ball(self.problem.objective)
         worst = np.maximum(np.where(self.is_equality, np.abs(standing.value), standing.value) + standing.error, 0.0)
         allowance, start = float(objective.error), 0
-        for rule, row in zip(self.problem.constraints, self.rows, strict=False):
-            if (unmet := worst[start : start + row.size]).any():
-                prices = np.abs(price(rule))
+        for rule, row in zip(self.constraints, self.rows, strict=True):
+            if rule in multipliers and (unmet := worst[start : start + row.size]).any():
+                prices = np.abs(multipliers[rule])
                 allowance += float(unmet @ prices.ravel() if prices.shape == row.shape else unmet.max() * prices.sum())
             start += row.size
         return Bound(self.problem.sense * float(objective.value), allowance if allowance >= 0 else math.inf)
 
+    @cached_property
+    def stated_bounds(self) -> dict[Unknown, tuple[Array, Array]]:
+        """The least and the greatest value that constraints such as x <= 1 or |x - c| <= r allow each entry."""
+        box = {x: (np.full(x.shape, -np.inf), np.full(x.shape, np.inf)) for x in self.jacobians.unknowns}
+        for rule in self.problem.constraints:
+            if rule.relation != "<<":
+                zeros = np.zeros(rule.left.shape)
+                with np.errstate(all="ignore"):
+                    _narrow(box, excess_of(rule), zeros if rule.relation == "==" else zeros - np.inf, zeros)
+        return box
 
-def row_of(rule: Constraint) -> Node:
-    """What the constraint keeps at or below 0, with nothing cancelled."""
-    excess = rule.left if al.is_zero(rule.right) else Add(rule.left, Multiply(Number(-1.0), rule.right))
-    return Apply(LARGEST_EIGENVALUE, excess) if rule.relation == "<<" else excess
+
+def excess_of(rule: Constraint) -> Node:
+    """left - right, with nothing cancelled."""
+    if rule.right is zeros_like(rule.right):
+        return rule.left
+    negated = Multiply(Number(-1.0), rule.right)
+    return negated if rule.left is zeros_like(rule.left) else Add(rule.left, negated)
 
 
-def balls(rows: list[Node], at: Evaluation) -> tuple[Array, Array]:
-    """The values of these rows end to end, and their errors."""
+def zeros_like(node: Node) -> Node:
+    """The constant 0 in this node's shape."""
+    return Broadcast(ZERO, node.shape, node.axes) if node.shape else ZERO
+
+
+def constraint_values(rows: list[Node], at: Evaluation) -> tuple[Array, Array]:
+    """Evaluate the rows, end to end, with a bound on each value's rounding error."""
     found = [at.ball(row) for row in rows]
     values = np.concatenate([np.zeros(0), *(np.ravel(ball.value) for ball in found)])
     return values, np.concatenate([np.zeros(0), *(np.ravel(ball.error) for ball in found)])
+
+
+def _narrow(box: dict[Unknown, tuple[Array, Array]], node: Node, low: Array, high: Array) -> None:
+    """Narrow the box by low <= node <= high, if each entry of the node follows from one entry of a variable."""
+    moving = [arg for arg in node.args if not arg.constant]
+    if isinstance(node, Unknown):
+        box[node] = np.fmax(box[node][0], low), np.fmin(box[node][1], high)
+    if len(moving) != 1:
+        return
+    (arg,) = moving
+    match node:
+        case Add():
+            shift = Evaluation({}).ball(Add(zeros_like(node), *(each for each in node.args if each.constant)))
+            slack = shift.error + EPS * np.abs(shift.value)
+            _narrow(box, arg, low - shift.value - slack, high - shift.value + slack)
+        case Multiply():
+            factor = Evaluation({}).ball(node.args[0])
+            ends = np.array([end / (factor.value + side * factor.error) for end in (low, high) for side in (-1, 1)])
+            is_known = np.abs(factor.value) > factor.error
+            least, most = np.where(is_known, ends.min(axis=0), -np.inf), np.where(is_known, ends.max(axis=0), np.inf)
+            _narrow(box, arg, least - EPS * np.abs(least), most + EPS * np.abs(most))
+        case Take():
+            least, most = np.full(arg.size, -np.inf), np.full(arg.size, np.inf)
+            np.fmax.at(least, node.positions, low)
+            np.fmin.at(most, node.positions, high)
+            _narrow(box, arg, least.reshape(arg.shape), most.reshape(arg.shape))
+        case Transpose():
+            _narrow(box, arg, low.T, high.T)
+        case Broadcast():
+            _narrow(box, arg, np.max(low, axis=node.over), np.min(high, axis=node.over))
+        case Apply(atom=Norm() as norm):
+            radius = np.broadcast_to(np.expand_dims(high, norm.over), arg.shape)
+            _narrow(box, arg, -radius, radius)

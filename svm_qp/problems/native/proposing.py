@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 from formulations.derivation.derivation import Derivation
 from svm_qp.duality.checker import Verdict, judge
-from svm_qp.duality.derived.bracket import Bracket
-from svm_qp.duality.derived.repair import repaired
 from svm_qp.duality.witness import side_witness, twin_witness
+from svm_qp.problems.bracket import Bracket
 from svm_qp.problems.native.box_qp import BoxQP
 from svm_qp.problems.native.recovery import primal_point, with_slacks_raised
 from svm_qp.problems.native.translation import Translation, translate
 from svm_qp.problems.proposals import Solved
+from svm_qp.problems.repair import repaired
 from svm_qp.solvers.base import Proposal, Settings
 from svm_qp.solvers.finish.driver import finish
 from svm_qp.solvers.registry import NATIVE

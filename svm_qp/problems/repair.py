@@ -11,7 +11,7 @@ from scipy.sparse.linalg import lsmr
 from formulations.derivation.evaluation import Point
 from formulations.numerics import interrupts, limits
 from formulations.numerics.arrays import EPS, Array, Matrix
-from svm_qp.duality.derived.region import Region, Standing, balls
+from svm_qp.duality.derived.region import Region, Standing, constraint_values
 
 _NEWTON_STEPS = 30
 _DENSE_MULTIPLICATIONS = 1e9
@@ -33,7 +33,7 @@ def on_face(region: Region, standing: Standing, closeness: float) -> Standing | 
     rows, x = region.rows + kinks, region.jacobians.flat(standing.point)
     if not rows or not len(x):
         return None
-    value, error = balls(rows, standing.at)
+    value, error = constraint_values(rows, standing.at)
     lengths = abs(region.jacobians.of(rows, standing.at)).max(axis=1).toarray().ravel()
     near = np.abs(value) <= closeness * (error / EPS + lengths * np.abs(x).max())
     count = len(standing.value)
@@ -86,7 +86,7 @@ def _projected(
     rows, least, stalls = region.rows + kinks, np.inf, 0
     active = np.concatenate([active, at_kink])
     for _ in range(_NEWTON_STEPS):
-        value, error = balls(rows, standing.at)
+        value, error = constraint_values(rows, standing.at)
         before = np.count_nonzero(active)
         active[: len(standing.broken)] |= standing.broken & grow
         usable = active & np.isfinite(value)
@@ -98,7 +98,9 @@ def _projected(
         least = min(least, worst) if np.count_nonzero(active) == before else worst
         J = region.jacobians.of(rows, standing.at)[np.flatnonzero(usable)]
         J.data[~np.isfinite(J.data)] = 0.0
-        x = region.jacobians.flat(standing.point) + _least_norm(J, -value[usable])
+        step = _least_norm(J, -value[usable])
+        x = region.jacobians.flat(standing.point) + step
+        x[np.abs(x) <= 1e-13 * np.abs(step).max(initial=0.0)] = 0.0  # what is left of an entry that should cancel
         if not np.isfinite(x).all():
             break
         standing = region.standing(region.jacobians.point(x))

@@ -1,0 +1,43 @@
+"""From a primal point and a dual point to a certificate, by weak duality."""
+
+import math
+
+import numpy as np
+
+from formulations.derivation.reading import Primal
+from svm_qp.duality.bounds import gap_between
+from svm_qp.duality.certificate import KKT, Certificate
+from svm_qp.duality.derived.agreement import disagreement
+from svm_qp.duality.derived.lagrangian import Lagrangian
+from svm_qp.duality.derived.region import Standing
+from svm_qp.duality.reasons import Reason
+
+
+def certify(primal: Primal, x: Standing, lagrangian: Lagrangian, tol: float, kkt: KKT) -> Certificate:
+    """The optimum lies between the objective at x and the least value of the Lagrangian.
+
+    There are no bounds if our reading of the problem differs from cvxpy's own values of it.
+    """
+    region, sense = lagrangian.region, lagrangian.region.problem.sense
+    if how := disagreement(primal, x.point):
+        bounds = sense * math.inf, -sense * math.inf
+        void = Certificate(*bounds, math.inf, 0.0, tol, "", kkt, np.zeros(0), False, sense=sense)
+        return void.faulted(Reason.MISREAD, how=how)
+    upper, lower = region.upper_bound(x, lagrangian.multipliers), lagrangian.least_value(x.point)
+    high, low = upper.rounded_up(), lower.rounded_down()
+    if low > high:  # rounding has hidden that x is infeasible
+        high = math.inf
+    allowance = upper.allowance + lower.allowance
+    gap = gap_between(high, low, allowance)
+    certificate = Certificate(sense * high, sense * low, gap, allowance, tol, "", kkt, np.zeros(0), False, sense=sense)
+    if math.isinf(high):
+        certificate = certificate.faulted(Reason.NO_FEASIBLE_POINT)
+    if math.isinf(low):
+        left = (np.abs(g.value)[lagrangian.q.get(v, 0 * g.error) == 0] for v, g in lagrangian.g.items())
+        residual = max((each.max(initial=0.0) for each in left), default=0.0)
+        certificate = certificate.faulted(Reason.NO_FEASIBLE_MULTIPLIERS, residual=residual)
+    if math.isfinite(high - low) and not gap <= tol:
+        certificate = certificate.faulted(Reason.GAP, gap=gap, tol=tol)
+        if high - low <= 20 * allowance:
+            certificate = certificate.faulted(Reason.ROUNDING)
+    return certificate
