@@ -289,6 +289,7 @@ def _stationary(lagrangian: Lagrangian, compensated: bool) -> Lagrangian:
         if not (step.any() and np.isfinite(step).all()):
             break
 
+        step = np.where(np.abs(before + step) <= 1e-9 * np.abs(before), -before, step)  # it is to vanish
         ends = np.cumsum([node.size for node in nodes])
         moved = iter(part.reshape(node.shape) for part, node in zip(np.split(before + step, ends), nodes, strict=False))
         multipliers = lagrangian.multipliers | {rule: next(moved) for rule in rules}
