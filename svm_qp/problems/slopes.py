@@ -1,7 +1,7 @@
 """From a point of the simplified dual to what the checker asks for: every multiplier, and a slope for every atom.
 
 The simplified Lagrangian put a weight on the argument of each of its atoms. A stated atom finds the weight on its own
-argument there. One that simplification merged into a quadratic form is smooth, and takes its tangent. All this only
+argument there. A smooth one that finds none, as when squares were merged, takes its tangent. All this only
 proposes: a mistake here costs a certificate.
 """
 
@@ -14,16 +14,16 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import lsmr
 
 from formulations.derivation import algebra as al
-from formulations.derivation.atoms.entropies import RelativeEntropy
+from formulations.derivation.atoms.entropies import Log, RelativeEntropy
 from formulations.derivation.atoms.piecewise import POSITIVE_PART, Largest, Maximum, Norm, PositivePart
-from formulations.derivation.atoms.powers import SQUARE, PowerMean
+from formulations.derivation.atoms.powers import SQUARE, Power, PowerMean
 from formulations.derivation.derivation import Derivation, simplified_nodes
 from formulations.derivation.evaluation import Evaluation, Jacobians, Point, value_of
 from formulations.derivation.lagrangian import Step
 from formulations.derivation.nodes import Apply, Constraint, Node, unknowns_in, walk
 from formulations.derivation.stacks import parts_of
 from formulations.numerics import limits
-from formulations.numerics.arrays import Array, Matrix, dense
+from formulations.numerics.arrays import EPS, Array, Matrix, dense
 from svm_qp.duality.derived.lagrangian import DualPoint, Lagrangian, expression_order
 from svm_qp.duality.derived.region import Region, excess_of
 
@@ -131,8 +131,8 @@ class _Proposal:
         atoms = _outermost_atoms(core)
         steps = [step for atom in atoms for step in known.steps.get(atom, [])]
         handed_down = [weight for atom in atoms for weight in self._handed_down.get(atom, [])]
-        if not (steps or handed_down or node.atom == SQUARE):
-            steps = [step for step in known.unclaimed if _are_akin(step.atom, node)]
+        if not (steps or handed_down or _is_smooth(node)):
+            steps = [step for step in known.unclaimed if not _is_smooth(step.atom)]
         for step in steps:
             share = np.ones(())
             if step.atom is core and not handed_down:  # several stated atoms may have become this one
@@ -199,8 +199,13 @@ def _completed(node: Apply, args: list[Node], g: list[Array | None]) -> list[Arr
         best = np.argmax(np.where(missing, np.nan_to_num(atom.sign * values, nan=-1e300), -np.inf), axis=0)
         rest = _unless_rounding(atom.sign - np.nansum(slopes, axis=0))
         return [np.where(missing[k], rest * (best == k), slopes[k]) for k in range(len(args))]
+    if isinstance(atom, Log | Power) and atom.curvature < 0:  # a level line lies above neither
+        return [np.where(slopes[0] == 0, -EPS, slopes[0])]
     if isinstance(atom, RelativeEntropy):
-        return [np.where(missing[0], 1 + np.log(np.abs(slopes[1])), slopes[0]), np.nan_to_num(slopes[1])]
+        return [
+            np.where(missing[0], 1 + np.maximum(np.log(np.abs(slopes[1])), -750), slopes[0]),
+            np.nan_to_num(slopes[1]),
+        ]
     if isinstance(atom, PowerMean):
         q, (a, b) = atom.q, np.abs(slopes)
         if q > 1:
@@ -239,11 +244,6 @@ def _least_weight(node: Apply, weight: Array) -> Array:
 
 def _is_smooth(node: Apply) -> bool:
     return not isinstance(node.atom, PositivePart | Maximum | Largest | Norm)
-
-
-def _are_akin(simplified: Apply, stated: Apply) -> bool:
-    """Whether simplification could have made the one from the other."""
-    return simplified.atom == stated.atom or not (_is_smooth(simplified) or _is_smooth(stated))
 
 
 def _outermost_atoms(node: Node) -> list[Node]:
