@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import arff
 import numpy as np
 
-from svm_qp.files.cells import quoted, tidy
+from formulations.numerics.arrays import Array
+from svm_qp.files.cells import map_cells, quoted, tidy
 from svm_qp.files.columns import LABEL_NAMES
 from svm_qp.files.table import Table
 from svm_qp.files.text import ReadOptions, Text
@@ -35,7 +36,7 @@ def is_arff(text: Text) -> bool:
 
 
 def read_arff(text: Text, options: ReadOptions) -> Table:
-    """Read every cell as text. A missing value becomes an empty cell."""
+    """Read numeric attributes as floats, and the others as text in which a missing value is an empty cell."""
     options.refuse(("header", "separator", "decimal"), "ARFF")
     number, line, width = 0, "", 0
     declarations = []
@@ -53,7 +54,7 @@ def read_arff(text: Text, options: ReadOptions) -> Table:
         content = arff.load(respelt(), return_type=arff.DENSE_GEN)
         width = len(content["attributes"])
         for row in content["data"]:
-            rows.append(list(map(_cell, row)))
+            rows.append(row)
             lines.append(number)
             if len(rows) * width > MAX_CELLS:
                 break
@@ -68,13 +69,20 @@ def read_arff(text: Text, options: ReadOptions) -> Table:
         raise ValueError("This ARFF file has no rows after @data.")
     if len(rows) * width > MAX_CELLS:
         raise ValueError(f"ARFF is read as a dense table, of at most {MAX_CELLS:,} cells. Convert it to LIBSVM text.")
-    names = [_cell(name) for name, _ in content["attributes"]]
-    nominal = {j: list(map(_cell, kind)) for j, (_, kind) in enumerate(content["attributes"]) if isinstance(kind, list)}
+    names = [tidy(name) for name, _ in content["attributes"]]
+    kinds = [kind for _, kind in content["attributes"]]
+    nominal = {j: [tidy(name or "") for name in kind] for j, kind in enumerate(kinds) if isinstance(kind, list)}
+    columns = [
+        column.astype(float) if kind == "NUMERIC" else map_cells(tidy, column)
+        for kind, column in zip(kinds, np.array(rows, object).T, strict=True)
+    ]
+
+    def read_text(j: int) -> Array:
+        return np.array(["" if row[j] is None else repr(row[j]).removesuffix(".0") for row in rows], object)
+
     is_sparse = text.from_line(lines[0]).readline().lstrip().startswith("{")
     labels = _declared_labels("\n".join(declarations), names, list(nominal), is_sparse)
-    return Table(
-        list(np.array(rows, object).T), np.array(lines), names, "ARFF", nominal=nominal, declared_labels=labels
-    )
+    return Table(columns, np.array(lines), names, "ARFF", ".", read_text, nominal=nominal, declared_labels=labels)
 
 
 def _declared_labels(header: str, names: list[str], nominal: list[int], is_sparse: bool) -> list[int]:
@@ -114,9 +122,3 @@ def _plain_row(line: str, width: int) -> str:
     if values[:1] == ["{"] and values[-1] == "}" and values.count("{") == 1 and len(values) % 2 == 0:
         return "{" + ",".join(map(" ".join, zip(values[1:-1:2], values[2:-1:2], strict=True))) + "}"
     return ",".join(values) if len(values) == width else line
-
-
-def _cell(value: str | float | None) -> str:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return "" if value is None else tidy(str(value))

@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from unicodedata import normalize
 
 import numpy as np
@@ -45,10 +44,11 @@ def number(cell: str, decimal: str, *, grouped: bool = False) -> float:
     return float(spelled) if _NUMBER.fullmatch(spelled) else math.nan
 
 
-@lru_cache(maxsize=1024)
 def is_numeric(cell: str) -> bool:
     """Whether the cell could be a feature, with either decimal mark."""
-    return cell.lower() in _TRUTH or any(not math.isnan(number(cell, mark, grouped=True)) for mark in ".,")
+    if _NUMBER.fullmatch(cell) or cell.lower() in _TRUTH:
+        return True
+    return any(not math.isnan(number(cell, mark, grouped=True)) for mark in ".,")
 
 
 def is_text(cell: str) -> bool:
@@ -90,9 +90,8 @@ def numbers(column: Array, decimal: str) -> Array:
     """
     if column.dtype != object:
         return column
-    grouped = any(
-        _GROUPED.fullmatch(cell.translate(_WITH_POINT[decimal])) and not has_two_readings(cell) for cell in set(column)
-    )
+    unusual = (cell for cell in set(column) if not _NUMBER.fullmatch(cell) and not has_two_readings(cell))
+    grouped = any(_GROUPED.fullmatch(cell.translate(_WITH_POINT[decimal])) for cell in unusual)
     return map_cells(lambda cell: _TRUTH.get(cell.lower(), number(cell, decimal, grouped=grouped)), column, float)
 
 

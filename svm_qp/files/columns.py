@@ -107,8 +107,8 @@ def _label_column(table: Table, columns: list[int], options: ReadOptions, task: 
         return None, None
     if not columns:
         raise ValueError("No column is left for the labels. Check --drop, or name one with --label.")
-    last = pd.unique(table.numbers(columns[-1])) if task != "regress" else np.empty(0)
-    last = last[np.isfinite(last)]
+    last = np.empty(0) if task == "regress" else numbers(pd.unique(table.columns[columns[-1]]), table.decimal)
+    last = np.unique(last[np.isfinite(last)])
     if len(last) > 2 and (last % 1).any():
         texts = [j for j in columns if not holds_numbers(table.columns[j])]
         if len(texts) == 1:
@@ -157,7 +157,7 @@ def _has_classes(table: Table, j: int) -> bool:
 def _has_measurements(table: Table, j: int) -> bool:
     """Whether a column holds many different numbers, and they do not look like classes."""
     column = table.columns[j]
-    return holds_numbers(column) and len(pd.unique(column)) > FEW_CLASSES and not _has_classes(table, j)
+    return holds_numbers(column) and not _has_classes(table, j) and len(pd.unique(column)) > FEW_CLASSES
 
 
 def _ends_with_classes(table: Table, features: list[int]) -> list[int]:

@@ -77,12 +77,12 @@ def read_delimited(text: Text, options: ReadOptions, label_names: Collection[str
     layout = _find_layout(text, options)
     sample, header = layout.sample, layout.header
     wanted = {name.casefold() for name in label_names} | {str(layout.used)}
-    as_text = {
-        j
-        for j, column in enumerate(sample.T)
-        if not holds_numbers(column)
-        or ((str(j + 1) in wanted or (header and header[j].casefold() in wanted)) and len(set(column)) <= 500)
-    }
+    as_text = set()
+    for j, column in enumerate(sample.T):
+        is_label = str(j + 1) in wanted or (header and header[j].casefold() in wanted)
+        is_cheap = text.last <= 5000 or 2 * len(set(column)) <= len(column)  # text takes time for each distinct cell
+        if (is_label and is_cheap) or not holds_numbers(column):
+            as_text.add(j)
     decimal = options.decimal or decimal_mark(sample.flat)
     columns, lines = _read_columns(text, layout, as_text, decimal)
     if failed := [j for j, column in enumerate(columns) if column.dtype == object and j not in as_text]:
@@ -234,7 +234,7 @@ def _opening_rows(text: Text, options: ReadOptions) -> tuple[str, list[Row]]:
         if any(cells := list(map(tidy, row.cells))):
             rows.append(Row(row.line, cells))
             size += len(cells)
-        if len(rows) >= 1000 or (len(rows) >= 10 and size >= 20_000):
+        if len(rows) >= 1000 or (len(rows) >= 10 and size >= 10_000):
             break
     if not rows:
         raise ValueError("Every cell is empty.")

@@ -101,7 +101,7 @@ def _classes(cells: Array, decimal: str, options: ReadOptions, notes: list[str])
     --not-missing names it, or where there would otherwise be only one.
     """
     asked = [tidy(name) for name in options.classes or ()]
-    written = set(cells) - {""}
+    written = set(cells.tolist()) - {""}
     present = {cell for cell in written if not is_missing(cell) or cell in asked or cell in options.not_missing}
     if len(written) == 2 and len(present) < 2 and len({label_value(cell, decimal) for cell in written}) == 2:
         notes += [f"The label {quoted(cell)} is read as a class, not as missing." for cell in sorted(written - present)]

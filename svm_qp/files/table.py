@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -56,10 +57,17 @@ class Table:
 
     def named(self, name: str) -> list[int]:
         """The columns of this name; if there is none, those that differ from it only in letter case."""
-        names = self.header or []
         name = tidy(name)
-        exact = [j for j, own in enumerate(names) if own == name]
-        return exact or [j for j, own in enumerate(names) if own and own.casefold() == name.casefold()]
+        alike = self._positions.get(name.casefold(), [])
+        return [j for j in alike if self.name(j) == name] or alike
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for j, name in enumerate(self.header or ()):
+            if name:
+                positions.setdefault(name.casefold(), []).append(j)
+        return positions
 
     def find(self, name: str, flag: str) -> int:
         """The column with this name, or at this position."""
