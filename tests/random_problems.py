@@ -274,7 +274,9 @@ EDGE_CONVEX = CONVEX | {
     "any rel_entr": lambda r, e: cp.rel_entr(*r.pick((r.positive(e), r.like(e) + 1), (r.like(e) + 1, r.positive(e)))),
     "any kl_div": lambda r, e: cp.kl_div(*r.pick((r.positive(e), r.like(e) + 1), (r.like(e) + 1, r.positive(e)))),
     "rel_entr of concave": lambda r, e: cp.rel_entr(r.constant(nonneg=True), 2 - cp.abs(e)),
-    "any quad_over_lin": lambda r, e: cp.quad_over_lin(e, r.pick(r.constant(), r.positive(cp.sum(e))), **r.axes(e)),
+    "any quad_over_lin": lambda r, e: cp.quad_over_lin(  # cvxpy would divide by a negative constant, outside the domain
+        e, r.pick(r.constant(nonneg=True), r.positive(cp.sum(e))), **r.axes(e)
+    ),
     "constant over lin": lambda r, e: cp.quad_over_lin(r.constant((2,)), r.positive(cp.sum(e))),
     "any sum_squares": lambda r, e: cp.sum_squares(e, **r.axes(e)),
     "any sum_largest": lambda r, e: cp.sum_largest(e, r.pick(0.5, 1, 2, 2.5, 9), **r.axes(e)),

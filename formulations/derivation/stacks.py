@@ -6,6 +6,7 @@ import numpy as np
 
 from formulations.derivation import algebra as al
 from formulations.derivation.atoms.atom import Conjugate
+from formulations.derivation.evaluation import value_of
 from formulations.derivation.nodes import Add, Apply, Multiply, Node, Put, Unknown
 from formulations.numerics.arrays import Array
 
@@ -16,7 +17,10 @@ def by_parts(node: Node) -> Node | None:
     """An entrywise atom of a stack, as the stack of the atom of each part."""
     if not isinstance(node, Apply) or node.atom.over or not (parts := parts_of(node.args[0])):
         return None
-    pieces = (node.atom(*(al.take(arg, part) for arg in node.args)) for part in parts)
+    pieces = [node.atom(*(al.take(arg, part) for arg in node.args)) for part in parts]
+    constants = [piece for piece in pieces if piece.constant] if node.atom.domain(*node.args) else []
+    if not all(piece.literal and np.isfinite(value_of(piece)).all() for piece in constants):
+        return None  # the dual would hold a constant such as log 0
     return al.add(*(al.put(piece, part, node.shape) for piece, part in zip(pieces, parts, strict=True)))
 
 

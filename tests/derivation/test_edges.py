@@ -13,6 +13,7 @@ from sweep_problems import problem_of, verdict_of
 import svm_qp
 from formulations.derivation.translation import vocabulary
 from formulations.derivation.translation.translator import RULES
+from formulations.numerics.arrays import dense
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:cvxpy", "ignore:.*(DPP|inaccurate|dimension|approximated)")
 
@@ -179,6 +180,12 @@ def test_a_constant_outside_a_domain_is_infeasible(state, make):
     with pytest.raises(svm_qp.InfeasibleError):
         svm_qp.solve(problem)
     assert svm_qp.dualize(problem).problem.solve("CLARABEL") == math.inf
+
+
+def test_an_infinite_entry_of_a_stack_puts_no_infinity_in_the_dual():
+    x = cp.Variable()
+    dual = svm_qp.dualize(cp.Problem(cp.Minimize(x), [cp.inv_pos(cp.hstack([x, 0])) <= 4])).problem
+    assert all(np.isfinite(dense(each.value)).all() for each in dual.constants())
 
 
 # Parameters.
