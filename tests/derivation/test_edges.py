@@ -138,7 +138,6 @@ IDLE = {
     "one infinite bound": lambda x: (0, [cp.sqrt(x) >= np.array([-np.inf, -1])]),
     "a loop of infinite bounds": lambda x: (0, [cp.log(x[k % 2] + k // 2) >= -np.inf for k in range(6)]),
     "an entry that is not taken": lambda x: (cp.hstack([cp.log(x), np.zeros(1)])[2], []),
-    "the power 0": lambda x: (cp.sum(cp.power(cp.inv_pos(x), 0)) - 2, []),
     "a cone's other argument": lambda x: (0, [cp.PowCone3D(x, np.zeros(2), cp.Variable(2), 0.3)]),
 }
 
@@ -150,10 +149,20 @@ def test_an_atom_without_effect_keeps_its_domain(name):
     assert_optimum(cp.Problem(cp.Minimize(cp.sum_squares(x + 1) - term), rules), 2)
 
 
-@pytest.mark.parametrize(("approx", "expected"), [(True, 16), (False, 10)])
-def test_a_sixth_power_has_the_domain_that_cvxpy_solves_on(approx, expected):
+def test_a_sixth_power_needs_a_nonnegative_argument():
     x = cp.Variable()
-    assert_optimum(cp.Problem(cp.Minimize(cp.square(x + 4) + cp.power(x, 6, approx=approx))), expected)
+    assert_optimum(cp.Problem(cp.Minimize(cp.square(x + 4) + cp.power(x, 6))), 16)
+
+
+@pytest.mark.parametrize(
+    ("state", "expected"), [(lambda x: cp.power(x, 6, approx=False), 10), (lambda x: cp.power(cp.sqrt(x), 0), 17)]
+)
+def test_where_cvxpy_solves_on_another_domain_than_it_states_nothing_is_certified(state, expected):
+    x = cp.Variable()
+    problem = cp.Problem(cp.Minimize(cp.square(x + 4) + state(x)))
+    assert svm_qp.dualize(problem).problem.solve("CLARABEL") == pytest.approx(expected, rel=1e-5)
+    with pytest.warns(svm_qp.NotCertifiedWarning, match="does not read this problem as cvxpy does"):
+        assert not svm_qp.solve(problem).certificate.ok
 
 
 def test_one_weight_of_zero_keeps_its_entrys_domain():
