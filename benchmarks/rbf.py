@@ -13,8 +13,8 @@ from benchmarks.data import Source
 from benchmarks.report import Peers, Table
 from benchmarks.timing import Timed, race
 from formulations import RBF, Dataset, KernelDual
-from formulations.gram.evaluation import expand
 from formulations.numerics.arrays import Array
+from svm_qp.solvers.gram.evaluation import expand
 
 SUITE = {  # the form of the data, C, gamma and the optimum
     "spambase": ("standardised", 10, 1 / 57, 4898.42126),

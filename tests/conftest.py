@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from formulations.numerics.compiling import CompiledCode
+from svm_qp.runtime.compiling import CompiledCode
 from svm_qp.solvers.native.loops import ALL_LOOPS
 
 STRIDE = 7

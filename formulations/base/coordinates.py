@@ -14,9 +14,9 @@ import scipy.sparse as sp
 from formulations.data.dataset import Dataset
 from formulations.derivation import quad_form
 from formulations.kernels.kernel import Kernel, is_precomputed
-from formulations.numerics import interrupts
 from formulations.numerics.arrays import Array, Matrix, dense
 from formulations.standard_form.kernel_space import MAX_FACTOR_ROWS, KernelSpace
+from svm_qp.runtime import interrupts
 
 
 @dataclass(frozen=True, eq=False)

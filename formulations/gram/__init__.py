@@ -1,6 +1,1 @@
-"""Kernel values in bulk: their evaluation, their cache, and the test that they are positive semidefinite.
-
-`Gram` (in `tiles`) is the one interface. `gram_of` (in `evaluation`) chooses between its general implementation and
-the compiled one for the RBF kernel (`gaussian`). `GramCache` (in `cache`) wraps either, and is the one place where
-kernel values are kept.
-"""
+"""Kernel values held whole."""

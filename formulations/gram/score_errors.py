@@ -6,9 +6,9 @@ for each way in which `Blocks` can describe its errors.
 
 import numpy as np
 
-from formulations.gram.tiles import Gram
 from formulations.kernels.blocks import LAST_EXPONENT, Decay
 from formulations.numerics.arrays import Array, spans
+from svm_qp.solvers.gram.tiles import Gram
 
 _PEAK = 0.75  # exp(-t) relative(t)^2 <= relative(0.75)^2, for any sum of a constant, sqrt(t) and t
 

@@ -12,14 +12,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.gram import score_errors
-from formulations.gram.definiteness import is_psd
 from formulations.kernels.blocks import Blocks, Decay
+from formulations.kernels.definiteness import is_psd
 from formulations.kernels.distances import by_differences, worth_densifying
 from formulations.kernels.kernel import Kernel, Precomputed, blocks_of
 from formulations.kernels.standard import RBF, Laplacian, Polynomial
-from formulations.numerics import threads
 from formulations.numerics.arrays import EPS, Array, Matrix, dense, rows_at, spans
 from formulations.numerics.rounding import Measured
+from svm_qp.runtime import threads
 
 _TILE_SIDE = 256
 _THREADED_ROWS = 768

@@ -1,1 +1,1 @@
-"""Arrays, compensated sums, threads, limits and compiled loops. Nothing here knows of SVMs."""
+"""Arrays, accurate sums and bounds on rounding. Nothing here knows of SVMs."""

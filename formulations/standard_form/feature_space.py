@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.naming.pickling import Named
-from formulations.numerics import compensated, threads
+from formulations.numerics import compensated
 from formulations.numerics.arrays import (
     EPS,
     Array,
@@ -25,6 +25,7 @@ from formulations.numerics.arrays import (
 )
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.space import Recent, Space
+from svm_qp.runtime import threads
 
 ALWAYS_PRECISE = 10_000  # entries; below this, accurate sums cost about a millisecond
 

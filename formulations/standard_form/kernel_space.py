@@ -11,19 +11,20 @@ from functools import cached_property
 
 import numpy as np
 
-from formulations.gram import extended, score_errors
-from formulations.gram.cache import GramCache, StoredGram, shared
-from formulations.gram.definiteness import is_psd, make_psd
-from formulations.gram.evaluation import gram_of
-from formulations.gram.tiles import SMALL, Gram, finite
+from formulations.gram import score_errors
+from formulations.kernels import extended
+from formulations.kernels.definiteness import is_psd, make_psd
 from formulations.kernels.distances import by_differences
 from formulations.kernels.kernel import Kernel, is_precomputed
 from formulations.kernels.standard import is_plain_rbf
-from formulations.numerics import interrupts, limits
 from formulations.numerics.arrays import EPS, Array, Index, Matrix, dense, first_copies, rows_at
 from formulations.numerics.double_double import Double
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.space import Recent, Space
+from svm_qp.runtime import interrupts, limits
+from svm_qp.solvers.gram.cache import GramCache, StoredGram, shared
+from svm_qp.solvers.gram.evaluation import gram_of
+from svm_qp.solvers.gram.tiles import SMALL, Gram, finite
 
 MAX_FACTOR_ROWS = 4_000
 MAX_TESTED_ROWS = 10_000

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from formulations.data import checks
-from formulations.numerics import limits, threads
-from formulations.numerics.limits import DEFAULT_MEMORY
+from svm_qp.runtime import limits, threads
+from svm_qp.runtime.limits import DEFAULT_MEMORY
 from svm_qp.solvers import registry
 from svm_qp.solvers.base import Settings
 from svm_qp.text.progress import gap_bar

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from formulations.gram.evaluation import expand_several
 from formulations.kernels.kernel import Kernel
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, shifted
 from svm_qp.core.model import Model
+from svm_qp.solvers.gram.evaluation import expand_several
 
 _ON_THE_BOUNDARY = 1e-12  # of the offset
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from formulations.data.dataset import Columns
-from formulations.gram.evaluation import expand
 from formulations.kernels.kernel import Kernel
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, shifted
+from svm_qp.solvers.gram.evaluation import expand
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formulations.numerics import limits
 from formulations.standard_form.form import Candidate
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.reasons import Reason
 from svm_qp.duality.witness import Witness, find_witness, side_witness, twin_witness
+from svm_qp.runtime import limits
 from svm_qp.solvers import automatic
 from svm_qp.solvers.base import Instance, Settings, Solver
 from svm_qp.solvers.finish.driver import Outcome, finish

@@ -12,11 +12,11 @@ from dataclasses import replace
 from formulations.base.formulation import Formulation
 from formulations.derivation.program import BUILDING
 from formulations.naming.registry import is_registered
-from formulations.numerics import limits
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import MAX_FACTOR_ROWS
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.witness import find_witness, twin_witness
+from svm_qp.runtime import limits
 from svm_qp.solvers import automatic
 from svm_qp.solvers.base import Instance, Proposal, Settings
 from svm_qp.solvers.finish.driver import finish

@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from formulations.numerics import interrupts, limits
 from formulations.numerics.arrays import EPS, Array
 from formulations.numerics.double_double import ROUNDING, Double
 from formulations.numerics.rounding import Measured, zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.penalties import Penalty
 from svm_qp.duality.repair import PrimalPoint, feasible_point
+from svm_qp.runtime import interrupts, limits
 
 LEAST_TOLERANCE = 1e-14
 """The objectives are still added up in float64, so a smaller relative gap is out of reach."""

@@ -7,8 +7,8 @@ it too, and gets the small problems. It heeds neither a deadline nor Ctrl-C, so 
 import numpy as np
 from scipy.linalg import LinAlgError, qr_delete, qr_insert, solve_triangular
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import EPS, Array
+from svm_qp.runtime import limits
 
 _BRIEF_WORK = 2e8  # multiplications; the most that SciPy's routine is given
 

@@ -10,8 +10,8 @@ from bisect import bisect_left
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics import interrupts, limits
 from formulations.numerics.arrays import EPS, Array, Matrix, squared_norms, used_columns
+from svm_qp.runtime import interrupts, limits
 
 _LARGEST_STEP = 1e10
 _LONG_ORDER = 1_000  # with fill, a larger system may take long enough to hold up Ctrl-C

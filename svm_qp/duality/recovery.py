@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import Measured, zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.penalties import Lasso
 from svm_qp.duality.complementary import ByComplementarity
 from svm_qp.duality.stationarity import ByStationarity
+from svm_qp.runtime import limits
 
 _BAND_WIDTHS = (0.0, 1e-11, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # relative to a typical score
 

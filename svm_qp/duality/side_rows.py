@@ -5,11 +5,11 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import Array, Matrix
 from formulations.numerics.rounding import Measured, zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.duality.projection import project
+from svm_qp.runtime import limits
 
 
 def within_bounds(form: StandardForm, w: Array, alpha: Array | None = None) -> Array:

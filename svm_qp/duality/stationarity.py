@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import EPS, Array, dense, stored, used_columns
 from formulations.standard_form.form import StandardForm
+from svm_qp.runtime import limits
 
 _MAX_ENTRIES = 30_000_000
 

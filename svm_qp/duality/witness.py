@@ -15,12 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import EPS, Array, Matrix, column_maxima, dense, used_columns
 from formulations.standard_form.form import StandardForm
 from svm_qp.duality.least_squares import nonnegative_least_squares
 from svm_qp.duality.projection import project
 from svm_qp.duality.side_rows import scaled_rows
+from svm_qp.runtime import limits
 
 _MAX_ENTRIES = 30_000_000
 

@@ -9,13 +9,13 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from formulations.base.classifier import Classifier
 from formulations.base.formulation import Formulation
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array
 from svm_qp.core.model import Model
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.certificate import Certificates as Certificates  # released pickles look for it here
+from svm_qp.runtime import threads
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,6 @@ from formulations.data import checks
 from formulations.data.dataset import Columns, Dataset
 from formulations.liblinear import REGRESSING, LinearProblems
 from formulations.naming.pickling import Named
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array, dense
 from svm_qp.core.linear_fits import fit_linear
 from svm_qp.core.voting import Greatest
@@ -22,6 +21,7 @@ from svm_qp.duality.certificate import Certificates
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.estimators.base import ROWS, training_data
 from svm_qp.estimators.class_weights import WeighsClasses
+from svm_qp.runtime import threads
 from svm_qp.storage.estimator_verifying import Training
 from svm_qp.storage.linear import SavedLinear, write_linear
 

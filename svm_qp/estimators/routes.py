@@ -7,17 +7,17 @@ from itertools import chain, combinations
 import numpy as np
 
 from formulations.data.dataset import Dataset
-from formulations.gram.loops import GRAM_LOOPS
 from formulations.kernels.kernel import Kernel
 from formulations.kernels.standard import Linear
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array
-from formulations.numerics.compiling import going_without
 from svm_qp.core.voting import pairs_of
 from svm_qp.estimators.families import Family
 from svm_qp.estimators.fitting import Fits
 from svm_qp.estimators.pairs import Layout
 from svm_qp.estimators.stacking import fit_together
+from svm_qp.runtime import threads
+from svm_qp.runtime.compiling import going_without
+from svm_qp.solvers.gram.loops import GRAM_LOOPS
 from svm_qp.solvers.native.loops import KERNEL_LOOPS, LINEAR_LOOPS, kernel_seconds
 
 _TALL_ROWS = 1_200

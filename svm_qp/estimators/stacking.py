@@ -16,7 +16,6 @@ from formulations.data.dataset import Dataset
 from formulations.gram.whole import WholeGram
 from formulations.kernels.kernel import Kernel
 from formulations.naming.pickling import filled
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array, dense
 from formulations.standard_form.stack import Stack
 from svm_qp.core.model import Model
@@ -24,6 +23,7 @@ from svm_qp.duality.stacked import judge_stack
 from svm_qp.estimators.families import Family
 from svm_qp.estimators.fitting import Fits
 from svm_qp.estimators.pairs import Layout
+from svm_qp.runtime import threads
 from svm_qp.solvers import libsvm_calls
 from svm_qp.solvers.finish.stacked import settle_stack
 

@@ -9,11 +9,11 @@ import scipy.sparse as sp
 
 from formulations.base.formulation import Formulation
 from formulations.data.dataset import Dataset
-from formulations.gram.evaluation import expand
 from formulations.kernels.kernel import Kernel, blocks_of
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, dense, used_columns
 from svm_qp.core.solution import Solution
+from svm_qp.solvers.gram.evaluation import expand
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass, replace
 
 from formulations.derivation.derivation import Derivation
-from formulations.numerics import limits
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
 from svm_qp.problems.bracket import Bracket, Side
@@ -16,6 +15,7 @@ from svm_qp.problems.proposals import Solved, dual_point, inner_point, solved
 from svm_qp.problems.rays import refuse_if_proved
 from svm_qp.problems.repair import on_face, repaired, towards
 from svm_qp.problems.structure import cone_of
+from svm_qp.runtime import limits
 from svm_qp.solvers import automatic, registry
 from svm_qp.solvers.base import Settings, Structure
 from svm_qp.solvers.registry import NATIVE

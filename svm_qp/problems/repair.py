@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import lsmr
 
 from formulations.derivation.evaluation import Point
-from formulations.numerics import interrupts, limits
 from formulations.numerics.arrays import EPS, Array, Matrix
 from svm_qp.duality.derived.region import Region, Standing, constraint_values
+from svm_qp.runtime import interrupts, limits
 
 _NEWTON_STEPS = 30
 _DENSE_MULTIPLICATIONS = 1e9

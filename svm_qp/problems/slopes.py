@@ -22,10 +22,10 @@ from formulations.derivation.evaluation import Evaluation, Jacobians, Point, val
 from formulations.derivation.lagrangian import Step
 from formulations.derivation.nodes import Apply, Constraint, Node, unknowns_in, walk
 from formulations.derivation.stacks import parts_of
-from formulations.numerics import limits
 from formulations.numerics.arrays import EPS, Array, Matrix, dense
 from svm_qp.duality.derived.lagrangian import DualPoint, Lagrangian, expression_order
 from svm_qp.duality.derived.region import Region, excess_of
+from svm_qp.runtime import limits
 
 _ROUNDS = 8
 _DENSE_MULTIPLICATIONS = 1e9

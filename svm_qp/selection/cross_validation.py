@@ -12,13 +12,13 @@ import numpy as np
 
 from formulations.base.formulation import Formulation
 from formulations.data import checks
-from formulations.gram.cache import sharing
 from formulations.kernels.kernel import Kernel
 from formulations.numerics.arrays import Array, read_only
 from svm_qp.selection import scope, workers
 from svm_qp.selection.fits import Walk, walk
 from svm_qp.selection.folds import folds_of
 from svm_qp.selection.grid import Setting, search_of, with_setting
+from svm_qp.solvers.gram.cache import sharing
 from svm_qp.text.progress import progress_bar
 from svm_qp.text.tables import Table
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from formulations.base.formulation import Formulation
 from formulations.data.dataset import restandardized
-from formulations.gram.cache import GramCache, sharing
 from formulations.nu_margin import NuProblem
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array
 from svm_qp.core.derived import DerivedSolution
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
+from svm_qp.runtime import threads
 from svm_qp.selection.scope import mean_error, predicted
+from svm_qp.solvers.gram.cache import GramCache, sharing
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,17 +21,17 @@ import numpy as np
 from formulations.base.formulation import Formulation
 from formulations.data import checks
 from formulations.data.dataset import restandardized
-from formulations.gram.cache import sharing
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array, read_only, spans
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
+from svm_qp.runtime import threads
 from svm_qp.selection import scope, workers
 from svm_qp.selection.fits import decisions
 from svm_qp.selection.sign_bounds import decisions_without
 from svm_qp.selection.tableau import Tableau, products_of
 from svm_qp.selection.unlearning import unlearn
 from svm_qp.solvers.finish.active_set import free_rows
+from svm_qp.solvers.gram.cache import sharing
 from svm_qp.text.progress import progress_bar
 
 if TYPE_CHECKING:

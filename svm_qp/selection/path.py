@@ -19,7 +19,6 @@ import numpy as np
 from formulations.base.formulation import Formulation
 from formulations.data import checks
 from formulations.naming.pickling import Named
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array, read_only
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
@@ -29,6 +28,7 @@ from svm_qp.core.solving import attempt
 from svm_qp.duality.checker import judge
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.duality.shift import require_small_effect
+from svm_qp.runtime import threads
 from svm_qp.selection.pieces import Knot, between, follow
 from svm_qp.selection.scope import is_textbook, require_C
 from svm_qp.solvers.finish.active_set import at_zero, free_rows, is_optimal, settle

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from formulations.numerics import threads
 from svm_qp.duality.reasons import NotCertifiedWarning
+from svm_qp.runtime import threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result", bound=Sized)

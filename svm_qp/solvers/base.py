@@ -10,8 +10,8 @@ from typing import Any, Literal
 from formulations.base.formulation import Formulation
 from formulations.derivation.program import Program
 from formulations.numerics.arrays import Matrix
-from formulations.numerics.limits import DEFAULT_MEMORY, passed
 from formulations.standard_form.form import Candidate, StandardForm
+from svm_qp.runtime.limits import DEFAULT_MEMORY, passed
 
 CONES = ("linear", "quadratic", "second-order cone", "exponential cone", "power cone", "semidefinite")
 """The kinds of program. A solver that takes one mostly takes those before it."""

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from formulations.numerics import interrupts
 from formulations.numerics.arrays import Array, Matrix
+from svm_qp.runtime import interrupts
 
 _LONG_ROWS = 400
 _MANY_CLASSES = 6

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from formulations import Dataset, Linear, as_kernel
-from formulations.gram.evaluation import expand
 from formulations.numerics.arrays import Array, dense, read_only
 from svm_qp.core.model import Model
+from svm_qp.solvers.gram.evaluation import expand
 from svm_qp.theory.rows import sequence
 
 

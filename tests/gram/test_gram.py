@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from formulations import RBF, Laplacian
-from formulations.gram.cache import GramCache
-from formulations.gram.evaluation import expand, expand_several, gram_of
-from formulations.gram.gaussian import GaussianGram
 from formulations.numerics.arrays import EPS, first_copies
 from formulations.standard_form.kernel_space import KernelSpace
+from svm_qp.solvers.gram.cache import GramCache
+from svm_qp.solvers.gram.evaluation import expand, expand_several, gram_of
+from svm_qp.solvers.gram.gaussian import GaussianGram
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(701, 9))

@@ -8,8 +8,8 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import svm_qp
 from formulations import RBF, Dataset, KernelDual, KernelPrimal, NotPSDError, Precomputed, Sigmoid
-from formulations.gram.cache import sharing
 from svm_qp import estimators
+from svm_qp.solvers.gram.cache import sharing
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(650, 2))

@@ -8,10 +8,10 @@ import pytest
 
 import svm_qp
 from formulations import RBF, Dataset, KernelDual, Laplacian, Linear, NotPSDError, Polynomial, Precomputed, Sigmoid
-from formulations.gram.evaluation import gram_of
-from formulations.gram.gaussian import GaussianGram
 from formulations.kernels.kernel import Blocks, Multiple, Sum
 from svm_qp.estimators import SVC
+from svm_qp.solvers.gram.evaluation import gram_of
+from svm_qp.solvers.gram.gaussian import GaussianGram
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(601, 3))

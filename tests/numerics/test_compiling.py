@@ -9,7 +9,7 @@ import numba
 import pytest
 
 SOURCE = """
-from formulations.numerics.jit import compiled
+from svm_qp.runtime.jit import compiled
 
 @compiled
 def double(x):
@@ -50,7 +50,7 @@ X, kernel = X[:, :2], RBF(0.5)
 s = svm_qp.solve(KernelDual(Dataset(X, y), kernel), "native")
 assert s.certificate.ok
 
-from formulations.gram.evaluation import expand
+from svm_qp.solvers.gram.evaluation import expand
 Z, beta = rng.normal(size=(1700, 2)), rng.normal(size=610)
 K = np.exp(-0.5 * ((Z[:, None] - X) ** 2).sum(axis=2))
 np.testing.assert_allclose(expand(kernel, Z, X, beta), K @ beta, atol=1e-12)

@@ -35,7 +35,7 @@ def run(script, *arguments):
 
 def test_in_a_compiled_loop_that_returns_several_arrays():
     run("""
-        from formulations.numerics.jit import compiled
+        from svm_qp.runtime.jit import compiled
 
         send = ctypes.CDLL(None)["raise"]
         send.argtypes, send.restype = [ctypes.c_int], ctypes.c_int
@@ -54,7 +54,7 @@ def test_in_a_compiled_loop_that_returns_several_arrays():
 
 def test_in_the_first_call_of_such_a_loop_where_numba_loses_the_exception():
     run("""
-        from formulations.numerics.jit import compiled
+        from svm_qp.runtime.jit import compiled
 
         send = ctypes.CDLL(None)["raise"]
         send.argtypes, send.restype = [ctypes.c_int], ctypes.c_int
@@ -74,7 +74,7 @@ def test_in_the_first_call_of_such_a_loop_where_numba_loses_the_exception():
 def test_during_compilation_which_swallows_exceptions_in_its_callbacks():
     run("""
         from numba.core import event
-        from formulations.numerics.jit import compiled
+        from svm_qp.runtime.jit import compiled
 
         class Once(event.Listener):
             callbacks = [ctypes.CFUNCTYPE(None)(lambda: (ctrl_c(), time.sleep(0.01)) and None)]
@@ -95,7 +95,7 @@ def test_during_compilation_which_swallows_exceptions_in_its_callbacks():
 
 def test_helper_threads_are_not_waited_for_and_stop():
     run("""
-        from formulations.numerics import threads
+        from svm_qp.runtime import threads
 
         threads._blas = lambda: type("TwoThreads", (), dict(
             lib_controllers=[type("Library", (), dict(num_threads=2))],

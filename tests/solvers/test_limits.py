@@ -18,9 +18,10 @@ from threadpoolctl import threadpool_limits
 
 import svm_qp
 from formulations import RBF, Dataset, HardMargin, KernelDual, SoftMargin
-from formulations.numerics import cholesky, threads
 from svm_qp import NotCertifiedWarning, NotSeparableError, solve
 from svm_qp.duality import least_squares
+from svm_qp.runtime import threads
+from svm_qp.solvers.linalg.lapack import cholesky, pivoted_cholesky
 
 
 class Clock:
@@ -115,10 +116,10 @@ def test_long_factorisations_agree_with_short_ones(monkeypatch):
     for long_order in (100, 1):
         monkeypatch.setattr(cholesky, "_LONG_ORDER", long_order)
         A = np.asfortranarray(B.T @ B)
-        assert cholesky.cholesky(A) == 0 and cholesky.cholesky(np.asfortranarray(np.diag([1.0, -1, 1]))) == 2
+        assert cholesky(A) == 0 and cholesky(np.asfortranarray(np.diag([1.0, -1, 1]))) == 2
         np.testing.assert_allclose(np.tril(A), np.linalg.cholesky(B.T @ B), atol=1e-12)
         A = np.asfortranarray(B @ B.T)
-        order, rank = cholesky.pivoted_cholesky(A, 1e-10)
+        order, rank = pivoted_cholesky(A, 1e-10)
         L = np.tril(A[:, :rank])
         assert rank == 20
         np.testing.assert_allclose(L @ L.T, (B @ B.T)[order][:, order], atol=1e-12)

@@ -13,10 +13,10 @@ from examples import blobs
 from test_architecture import MODULES
 
 from formulations import RBF, Dataset, NuMargin, Regression, SoftMargin, SquaredHinge
-from formulations.numerics.compiling import CompiledCode
 from svm_qp import solve
 from svm_qp.cli import main
 from svm_qp.estimators import SVC
+from svm_qp.runtime.compiling import CompiledCode
 from svm_qp.solvers.native.loops import ALL_LOOPS, KERNEL_LOOPS
 
 X, Y = blobs(0, 700, 4, 1.0)
@@ -107,7 +107,7 @@ def test_lost_time_adds_up_over_processes(new_process):
 def test_a_first_large_solve_loads_neither_numba_nor_scikit_learn(tmp_path):
     script = """
 import sys, numpy as np, svm_qp
-from formulations.numerics import compiling
+from svm_qp.runtime import compiling
 compiling._SHARE_LOST = 0.05  # so that a busy machine does not lose enough time
 X = np.random.default_rng(0).normal(size=(6000, 10))
 y = X[:, 0] > 0.1 * X[:, 1] ** 2

@@ -17,12 +17,12 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics import interrupts, limits
 from formulations.numerics.arrays import Array, Matrix
 from formulations.numerics.rounding import zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.duality.repair import feasible_multipliers
 from svm_qp.duality.side_rows import scaled_rows
+from svm_qp.runtime import interrupts, limits
 from svm_qp.solvers.finish.active_set import Search, free_rows, violating_rows, with_best_intercepts
 from svm_qp.solvers.finish.proximal import CLOSE_GAP, USELESS_GAP
 from svm_qp.solvers.linalg.kkt import TooLargeError, decomposed, largest_order

@@ -20,11 +20,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import EPS, Array
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.duality.coupling import InterceptBasis, step_along
 from svm_qp.duality.line_search import exact_step
+from svm_qp.runtime import limits
 from svm_qp.solvers.finish.active_set import (
     Search,
     at_zero,

@@ -9,7 +9,6 @@ refinement; Nocedal and Wright (2006), Numerical Optimization, section 16.5.
 
 import numpy as np
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.form import Candidate, StandardForm
@@ -17,6 +16,7 @@ from svm_qp.duality import extended
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.repair import feasible_multipliers
 from svm_qp.duality.stationarity import cancels
+from svm_qp.runtime import limits
 from svm_qp.solvers.finish.active_set import free_rows, with_best_intercepts
 
 _MAX_ROUNDS = 12

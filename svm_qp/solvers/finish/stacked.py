@@ -6,10 +6,10 @@ It is meant for answers whose free rows are right, or nearly. It gives up on any
 import numpy as np
 
 from formulations.gram.whole import like_widths, packed
-from formulations.numerics import interrupts
 from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import zero_tolerance
 from formulations.standard_form.stack import Stack
+from svm_qp.runtime import interrupts
 from svm_qp.solvers.linalg.stacked import solve_bordered
 
 _ROUNDS = 16

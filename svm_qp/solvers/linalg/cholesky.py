@@ -1,6 +1,6 @@
 """Cholesky's factorisation in place, in the two variants that the native solver needs.
 
-`formulations.numerics.cholesky` is one call of LAPACK, which cannot stop at a deadline and reports a failure.
+`svm_qp.solvers.linalg.lapack` is one call of LAPACK, which cannot stop at a deadline and reports a failure.
 `parallel_cholesky` can stop, and runs on the project's own threads. `ridged_cholesky` adds to the diagonal until it
 succeeds, which only damps a Newton step.
 
@@ -12,8 +12,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import LinAlgError, lapack
 
-from formulations.numerics import threads
 from formulations.numerics.arrays import EPS, Array, spans
+from svm_qp.runtime import threads
 
 
 def parallel_cholesky(A: Array, give_up: Callable[[], bool]) -> Array:

@@ -22,10 +22,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError, lapack, svd
 
-from formulations.numerics import cholesky, interrupts, limits
 from formulations.numerics.arrays import EPS, Array, dense, used_columns
 from formulations.standard_form.form import StandardForm
 from svm_qp.duality.coupling import InterceptBasis, left_inverse
+from svm_qp.runtime import interrupts, limits
+from svm_qp.solvers.linalg.lapack import cholesky, pivoted_cholesky
 
 MAX_ORDER = 8_000
 _MAX_SVD_WORK = 2e9
@@ -118,12 +119,12 @@ class _ByRows:
         np.fill_diagonal(K, diagonal)
         self.basis = np.arange(len(F))
         self.L = K.T
-        failed = cholesky.cholesky(self.L)
+        failed = cholesky(self.L)
         if failed or (not rho.all() and np.min(self.L.diagonal() ** 2 / diagonal) < _SINGULAR_PIVOT):
             for i in range(len(K)):  # restore K from the triangle that is untouched
                 K[i, i] = diagonal[i]
                 K[i, i + 1 :] = K[i + 1 :, i]
-            order, rank = cholesky.pivoted_cholesky(K.T, tol=64 * EPS * diagonal.max())
+            order, rank = pivoted_cholesky(K.T, tol=64 * EPS * diagonal.max())
             self.L = _leading_block(K, rank).T
             self.basis = order[:rank]
         self.c = c

@@ -13,12 +13,12 @@ projected conjugate gradients.
 
 import numpy as np
 
-from formulations.gram.row_sums import gathered
-from formulations.numerics import limits, threads
 from formulations.numerics.arrays import Array, spans
 from svm_qp.duality.coupling import left_inverse
+from svm_qp.runtime import limits, threads
 from svm_qp.solvers.linalg.bordering import BorderedCholesky
 from svm_qp.solvers.linalg.cholesky import ridged_cholesky
+from svm_qp.solvers.linalg.row_sums import gathered
 from svm_qp.solvers.linalg.rows import Rows
 from svm_qp.solvers.linalg.updating import UpdatedCholesky
 
@@ -112,7 +112,7 @@ class _ByRows:
 class _RecentBlock:
     """a_i . a_j among the rows that have lately been free.
 
-    `formulations.gram.cache` keeps whole rows of a Gram matrix, each of which would cost a pass over all the data.
+    `svm_qp.solvers.gram.cache` keeps whole rows of a Gram matrix, each of which would cost a pass over all the data.
     Only this small square is ever read here, and its rows change as the method goes on.
     """
 

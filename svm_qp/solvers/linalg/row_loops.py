@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled, compiled_as_written
-from formulations.numerics.simd import prefetch
+from svm_qp.runtime.jit import compiled, compiled_as_written
+from svm_qp.solvers.linalg.simd import prefetch
 
 # Unsigned indices spare numba its test for negative ones.
 _ONE, _TWO = np.uint64(1), np.uint64(2)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array, read_only, spans
-from formulations.numerics.compressed_rows import compressed, entries_per_row
 from formulations.standard_form.form import Candidate, StandardForm
+from svm_qp.runtime import threads
 from svm_qp.solvers.linalg import row_loops, squares
+from svm_qp.solvers.linalg.compressed_rows import compressed, entries_per_row
 
 _NO_DENSE = read_only(np.zeros((0, 0)))
 _NO_SPARSE = (read_only(np.zeros(0)), read_only(np.zeros(0, np.uint32)), read_only(np.zeros(0, np.uint64)))

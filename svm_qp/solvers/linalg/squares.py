@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled
-from formulations.numerics.simd import NARROW, aligned_zeros, load_narrow, multiply_add, store
+from svm_qp.runtime.jit import compiled
 from svm_qp.solvers.linalg.row_loops import fill_block
+from svm_qp.solvers.linalg.simd import NARROW, aligned_zeros, load_narrow, multiply_add, store
 
 _ONE, _TWO, _THREE = np.uint64(1), np.uint64(2), np.uint64(3)
 _ROWS_IN_CACHE = 32

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from formulations.numerics.arrays import EPS, Array
-from formulations.numerics.cholesky import cholesky
+from svm_qp.solvers.linalg.lapack import cholesky
 
 _LARGE = 96
 """From this order on, a Cholesky factorisation of each matrix beats one call of LU for them all."""

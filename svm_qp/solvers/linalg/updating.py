@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled
+from svm_qp.runtime.jit import compiled
 from svm_qp.solvers.linalg.cholesky import ridged_cholesky
 from svm_qp.solvers.linalg.row_loops import fill_block
 from svm_qp.solvers.linalg.rows import Rows

@@ -1,7 +1,7 @@
 """The native solver's compiled code, and forecasts of the time that a problem takes without it."""
 
-from formulations.gram.loops import GRAM_LOOPS, SECONDS_PER_VALUE
-from formulations.numerics.compiling import CompiledCode
+from svm_qp.runtime.compiling import CompiledCode
+from svm_qp.solvers.gram.loops import GRAM_LOOPS, SECONDS_PER_VALUE
 
 KERNEL_LOOPS = CompiledCode(
     "kernel",

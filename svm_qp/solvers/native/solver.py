@@ -10,17 +10,17 @@ from types import ModuleType
 import numpy as np
 
 from formulations.data import checks
-from formulations.gram.loops import GRAM_LOOPS
-from formulations.gram.tiles import SMALL
 from formulations.kernels.standard import Linear
-from formulations.numerics.compiling import CompiledCode, going_without
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
 from svm_qp.duality.checker import judge
+from svm_qp.runtime.compiling import CompiledCode, going_without
 from svm_qp.solvers.base import Instance, Proposal, Settings, Solver, Start, Status, Structure
 from svm_qp.solvers.finish.active_set import settle
 from svm_qp.solvers.finish.proximal import ProximalPoint, initial_sigma
+from svm_qp.solvers.gram.loops import GRAM_LOOPS
+from svm_qp.solvers.gram.tiles import SMALL
 from svm_qp.solvers.linalg.kkt import TooLargeError
 from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel import numpy_steps

@@ -6,7 +6,7 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from formulations.numerics import interrupts, threads
+from svm_qp.runtime import interrupts, threads
 from svm_qp.solvers.base import CONES, Structure
 from svm_qp.solvers.via_cvxpy.keywords import KEYWORDS
 from svm_qp.solvers.via_cvxpy.signals import interrupt_flag, run_with_own_handler

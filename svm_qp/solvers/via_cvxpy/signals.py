@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-from formulations.numerics import interrupts
+from svm_qp.runtime import interrupts
 
 Result = TypeVar("Result")
 

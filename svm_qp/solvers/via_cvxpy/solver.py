@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from formulations.derivation.program import BUILDING
-from formulations.numerics import interrupts
 from formulations.standard_form.form import Candidate
+from svm_qp.runtime import interrupts
 from svm_qp.solvers.base import Instance, Proposal, Settings, Solver, Status, Structure
 from svm_qp.solvers.via_cvxpy.conditioning import Scaled, Units
 from svm_qp.solvers.via_cvxpy.keywords import Options, merged

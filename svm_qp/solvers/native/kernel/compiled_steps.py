@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from formulations.gram.gaussian import GaussianGram, fill_values, weighted_sums
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled
+from svm_qp.runtime import threads
+from svm_qp.runtime.jit import compiled
+from svm_qp.solvers.gram.gaussian import GaussianGram, fill_values, weighted_sums
 from svm_qp.solvers.native.budget import Budget
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.smo import solve_subproblem

@@ -8,7 +8,7 @@ Source: Joachims (1999), Making large-scale SVM learning practical.
 
 import numpy as np
 
-from formulations.numerics import threads
+from svm_qp.runtime import threads
 from svm_qp.solvers.native.budget import Budget
 from svm_qp.solvers.native.kernel.dual import Dual
 

@@ -1,15 +1,15 @@
 """The matrix of the kernel dual,  Q_ij = e_i e_j K_ij + curvature_i [i = j],  which is never formed whole.
 
-Kernel values come from the space, and every one that is kept is kept by `formulations.gram.cache`. The space's cache
+Kernel values come from the space, and every one that is kept is kept by `svm_qp.solvers.gram.cache`. The space's cache
 holds rows of full length. Once shrinking has left few rows, a second instance holds the short rows among those.
 """
 
 import numpy as np
 
-from formulations.gram.cache import GramCache, SubGram
-from formulations.gram.tiles import SMALL, Gram
 from formulations.numerics.arrays import Array
 from formulations.standard_form.kernel_space import KernelSpace
+from svm_qp.solvers.gram.cache import GramCache, SubGram
+from svm_qp.solvers.gram.tiles import SMALL, Gram
 
 _MAX_CACHED_ROWS = 2_600
 

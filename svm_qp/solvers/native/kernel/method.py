@@ -16,10 +16,10 @@ from types import ModuleType
 
 import numpy as np
 
-from formulations.numerics import limits
 from formulations.numerics.rounding import zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
+from svm_qp.runtime import limits
 from svm_qp.solvers.base import Start, Status
 from svm_qp.solvers.finish.active_set import is_optimal
 from svm_qp.solvers.native.budget import Budget, StopError

@@ -13,8 +13,8 @@ complementarity problems.
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from formulations.numerics import limits
 from formulations.numerics.arrays import EPS, Array
+from svm_qp.runtime import limits
 from svm_qp.solvers.linalg.bordering import BorderedCholesky
 from svm_qp.solvers.linalg.cholesky import parallel_cholesky
 from svm_qp.solvers.native.budget import Budget

@@ -12,14 +12,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulations.numerics import cholesky, limits
 from formulations.numerics.arrays import EPS, Array
-from formulations.numerics.compiling import going_without
 from formulations.standard_form.feature_space import FeatureSpace
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.space import Space
+from svm_qp.runtime import limits
+from svm_qp.runtime.compiling import going_without
 from svm_qp.solvers.finish.proximal import ProximalPoint, initial_sigma
 from svm_qp.solvers.linalg.kkt import TooLargeError
+from svm_qp.solvers.linalg.lapack import pivoted_cholesky
 from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.subspace import Subspace
@@ -101,7 +102,7 @@ def _accept(dual: Dual, near: Array, alpha: Array) -> None:
 
 def _pivoted_factor(K: Array, max_entries: int) -> tuple[Array, Array] | None:
     """L with L L' = K[order][:, order] to rounding, and that order. None if L is too large. K is overwritten."""
-    order, rank = cholesky.pivoted_cholesky(K.T, tol=8 * EPS * K.diagonal().max())
+    order, rank = pivoted_cholesky(K.T, tol=8 * EPS * K.diagonal().max())
     if len(K) * rank > max_entries:
         return None
     L = np.ascontiguousarray(np.tril(K.T[:, :rank])) if rank else np.zeros((len(K), 1))

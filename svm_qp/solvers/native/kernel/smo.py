@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled
+from svm_qp.runtime.jit import compiled
 
 _POSITION_MASK = 4095
 """The low bits of a key, which hold a position. A working set can have no more rows."""

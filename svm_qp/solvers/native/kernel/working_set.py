@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled
+from svm_qp.runtime.jit import compiled
 
 _LEAST_SIZE = 200
 _GREATEST_SIZE = 512

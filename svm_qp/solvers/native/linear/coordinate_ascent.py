@@ -10,9 +10,9 @@ which has no equalities.
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.compressed_rows import squared_lengths
-from formulations.numerics.jit import compiled
+from svm_qp.runtime.jit import compiled
 from svm_qp.solvers.base import Settings
+from svm_qp.solvers.linalg.compressed_rows import squared_lengths
 from svm_qp.solvers.linalg.row_loops import point_of, prefetch_sparse
 from svm_qp.solvers.linalg.rows import Rows
 

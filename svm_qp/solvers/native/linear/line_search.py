@@ -9,7 +9,7 @@ Source: Nocedal and Wright (2006), Numerical Optimization, chapter 3. The tests 
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled
+from svm_qp.runtime.jit import compiled
 
 _SLOPE_TOLERANCE = 1e-3
 """The share of the first slope that may be left at a root."""

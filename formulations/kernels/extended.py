@@ -11,9 +11,10 @@ import scipy.sparse as sp
 
 from formulations.kernels.kernel import Kernel, Multiple, Product, Sum
 from formulations.kernels.standard import RBF, Laplacian, Linear, Polynomial
-from formulations.numerics import double_double, limits, threads
+from formulations.numerics import double_double
 from formulations.numerics.arrays import Array, Matrix, dense, spans, used_columns
 from formulations.numerics.double_double import DECAY_ERROR, LAST_EXPONENT, ROUNDING, Double
+from svm_qp.runtime import limits, threads
 
 Values = Callable[[Array, Array], tuple[Double, Array]]
 """From two sets of rows to K(A, B), and a bound on the error of each entry."""

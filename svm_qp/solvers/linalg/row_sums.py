@@ -3,7 +3,7 @@
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.numerics.jit import compiled_as_written
+from svm_qp.runtime.jit import compiled_as_written
 
 
 def gathered(matrix: Array, rows: Array, columns: Array) -> Array:

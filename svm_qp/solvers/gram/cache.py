@@ -12,14 +12,14 @@ from functools import cached_property
 
 import numpy as np
 
-from formulations.gram.evaluation import gram_of
-from formulations.gram.loops import GRAM_LOOPS
-from formulations.gram.tiles import SMALL, Gram, weighted_sum
 from formulations.kernels.blocks import Decay
 from formulations.kernels.kernel import Kernel
-from formulations.numerics import interrupts, threads
 from formulations.numerics.arrays import Array, Matrix, spans
-from formulations.numerics.limits import DEFAULT_MEMORY
+from svm_qp.runtime import interrupts, threads
+from svm_qp.runtime.limits import DEFAULT_MEMORY
+from svm_qp.solvers.gram.evaluation import gram_of
+from svm_qp.solvers.gram.loops import GRAM_LOOPS
+from svm_qp.solvers.gram.tiles import SMALL, Gram, weighted_sum
 
 
 class SubGram(Gram):
@@ -87,7 +87,7 @@ class GramCache(Gram):
             np.take(self.rows[slots], targets, axis=1, out=K)
             return
         if GRAM_LOOPS.is_in_use:
-            from formulations.gram.row_sums import gather
+            from svm_qp.solvers.linalg.row_sums import gather
         else:
             gather = _gather
         columns = np.array(targets)
@@ -114,7 +114,7 @@ class GramCache(Gram):
         n = len(self.slot)
         if not GRAM_LOOPS.is_in_use:
             return self._copied_sums(slots, targets, beta, weights)
-        from formulations.gram.row_sums import row_sums
+        from svm_qp.solvers.linalg.row_sums import row_sums
 
         if 4 * len(targets) < n:
             width = 256

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulations.data.errors import NotPSDError
-from formulations.numerics import interrupts
 from formulations.numerics.arrays import EPS, Array, spans
-from formulations.numerics.cholesky import cholesky
+from svm_qp.runtime import interrupts
+from svm_qp.solvers.linalg.lapack import cholesky
 
 _EPS32 = float(np.finfo(np.float32).eps)
 _TINY = float(np.finfo(float).tiny)

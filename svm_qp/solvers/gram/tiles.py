@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from formulations.kernels.blocks import Blocks, Decay
 from formulations.kernels.kernel import Kernel, blocks_of
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array, Matrix, spans
+from svm_qp.runtime import threads
 
 SMALL = 600
 """Up to this many rows, a Gram matrix is kept whole and nothing is compiled."""

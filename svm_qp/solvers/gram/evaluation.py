@@ -5,18 +5,18 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from formulations.gram.loops import GRAM_LOOPS, SECONDS_PER_VALUE
-from formulations.gram.tiles import SMALL, Gram, Terms
 from formulations.kernels.kernel import Kernel
 from formulations.kernels.standard import is_plain_rbf
 from formulations.numerics.arrays import Array, Matrix, spans
-from formulations.numerics.compiling import going_without
+from svm_qp.runtime.compiling import going_without
+from svm_qp.solvers.gram.loops import GRAM_LOOPS, SECONDS_PER_VALUE
+from svm_qp.solvers.gram.tiles import SMALL, Gram, Terms
 
 
 def gram_of(kernel: Kernel, A: Matrix, B: Matrix, *, large: bool) -> Gram:
     """The quickest way to these values. Only `large` work gains from compiled code."""
     if large and is_plain_rbf(kernel) and GRAM_LOOPS.pays(SECONDS_PER_VALUE * A.shape[0] * B.shape[0]):
-        from formulations.gram.gaussian import GaussianGram
+        from svm_qp.solvers.gram.gaussian import GaussianGram
 
         if GaussianGram.suits(B):
             return GaussianGram(kernel, A, B)

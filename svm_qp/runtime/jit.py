@@ -16,7 +16,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 
-from formulations.numerics import interrupts
+from svm_qp.runtime import interrupts
 
 JIT_ENABLED = not numba.config.DISABLE_JIT
 """False under NUMBA_DISABLE_JIT=1, where the loops run as Python."""

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from formulations.gram.tiles import Gram
 from formulations.kernels.blocks import Decay, compressed_summation_error
 from formulations.kernels.distances import FAR, ExpansionError, centre_of, worth_densifying
 from formulations.kernels.standard import RBF
-from formulations.numerics import threads
 from formulations.numerics.arrays import Array, Index, Matrix, dense, spans
-from formulations.numerics.compressed_rows import compressed, entries_per_row, squared_lengths
-from formulations.numerics.jit import compiled_as_written
-from formulations.numerics.simd import WIDTH, aligned_zeros, exp, load, multiply_add, store
+from svm_qp.runtime import threads
+from svm_qp.runtime.jit import compiled_as_written
+from svm_qp.solvers.gram.tiles import Gram
+from svm_qp.solvers.linalg.compressed_rows import compressed, entries_per_row, squared_lengths
+from svm_qp.solvers.linalg.simd import WIDTH, aligned_zeros, exp, load, multiply_add, store
 
 _MAX_WIDTH = 50_000
 

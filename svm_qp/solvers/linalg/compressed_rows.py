@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.numerics.arrays import Array, Matrix, dense, read_only
-from formulations.numerics.jit import compiled
+from svm_qp.runtime.jit import compiled
 
 
 def compressed(X: Matrix, centre: Array | None = None) -> tuple[Array, Array, Array]:

@@ -21,7 +21,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from formulations.numerics import interrupts
+from svm_qp.runtime import interrupts
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cython_lapack, lapack
 
-from formulations.numerics import interrupts
 from formulations.numerics.arrays import Array
+from svm_qp.runtime import interrupts
 
 _LONG_ORDER = 1_500
 

@@ -16,7 +16,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from formulations.numerics.jit import JIT_ENABLED, compiled_as_written
+from svm_qp.runtime.jit import JIT_ENABLED, compiled_as_written
 
 WIDTH = 32
 NARROW = 16 if binding.get_host_cpu_features().get("avx512f") else 8

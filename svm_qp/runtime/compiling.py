@@ -70,7 +70,7 @@ class CompiledCode:
     @cached_property
     def loops(self) -> list[Any]:
         """Empty if numba's compiler is switched off."""
-        from formulations.numerics.jit import loops_in
+        from svm_qp.runtime.jit import loops_in
 
         return [loop for module in self.modules for loop in loops_in(import_module(module))]
 

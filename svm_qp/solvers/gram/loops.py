@@ -1,12 +1,12 @@
 """The compiled code of this folder, and what it takes to go without it."""
 
-from formulations.numerics.compiling import CompiledCode
+from svm_qp.runtime.compiling import CompiledCode
 
 GRAM_LOOPS = CompiledCode(
     "gram",
     [
-        f"formulations.{name}"
-        for name in ("gram.gaussian", "gram.row_sums", "numerics.compressed_rows", "numerics.simd")
+        f"svm_qp.solvers.{name}"
+        for name in ("gram.gaussian", "linalg.row_sums", "linalg.compressed_rows", "linalg.simd")
     ],
     compile_seconds=8.0,
 )

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from formulations.numerics import interrupts
+from svm_qp.runtime import interrupts
 
 DEFAULT_MEMORY = 2**30
 LEAST_MEMORY = 2**23
