@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 Kind = TypeVar("Kind")
 
-RENAMED_CLASSES = {"Guarded": "RobustPenalty"}
+RENAMED_CLASSES = {"Guarded": "RobustPenalty", "DerivedSolution": "Solution", "ProblemSolution": "Solution"}
 RENAMED_MEMBERS = {
     "Kernel": {"feature_roughness": "feature_error"},
     "FeatureSpace": {"roughness": "relative_error"},

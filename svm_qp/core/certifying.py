@@ -13,8 +13,8 @@ from formulations.derivation.derivation import derive
 from formulations.derivation.dual import is_problem, primal_of
 from formulations.kernels.standard import Linear
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.core.derived import DerivedSolution, Stated, primal_side
-from svm_qp.core.solution import Solution
+from svm_qp.core.derived import Stated
+from svm_qp.core.solution import Solution, primal_side
 from svm_qp.core.stated import standing
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
@@ -23,7 +23,6 @@ from svm_qp.duality.reasons import Reason
 from svm_qp.duality.recovery import recover_w
 from svm_qp.duality.side_rows import with_best_prices
 from svm_qp.problems import judging
-from svm_qp.problems.solution import values_of
 from svm_qp.text.tables import verdict_table
 
 
@@ -107,7 +106,7 @@ def _certify_derived(stated: Stated, given: dict[str, Any], values: Any, multipl
     certificate = replace(certificate, shift=stated.coordinates.shift)
     if stated.coordinates.factor is None or math.isinf(certificate.relative_gap):
         return certificate
-    found = values_of(bracket)
+    found = bracket.named_values()
     beta = stated.coordinates.weights_of(np.atleast_1d(found["w"]))
     certificate = stated.with_kernel_rounding(certificate, beta, stated.alpha_at(bracket.dual.best.point))
     has_model = "rho" not in found or found["rho"] > 0
@@ -157,11 +156,13 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
     """
     if not (isinstance(primal_solution, Solution) and isinstance(dual_solution, Solution)):
         raise ValueError("check_duality takes two solutions: solve(f) and solve(f.dual()).")
+    for solution in (primal_solution, dual_solution):
+        solution._require_model("has no second side to check")
     if (primal_solution.formulation.side, dual_solution.formulation.side) == ("dual", "primal"):
         raise ValueError("check_duality takes the primal solution first and the dual one second. Swap them.")
     for solution in (primal_solution, dual_solution):
         solution._require_its_data()
-    if isinstance(primal_solution, DerivedSolution) or isinstance(dual_solution, DerivedSolution):
+    if primal_solution._is_derived or dual_solution._is_derived:
         return _check_derived(primal_solution, dual_solution, tol)
     form = primal_solution.formulation.standard_form().centred()
     same_kernel = primal_solution.formulation.kernel == dual_solution.formulation.kernel

@@ -12,13 +12,12 @@ from formulations.derivation.derivation import Derivation, derive
 from formulations.derivation.dual import is_problem, primal_of
 from svm_qp.core.call import Call
 from svm_qp.core.certifying import require_formulation
-from svm_qp.core.derived import Stated, primal_side
-from svm_qp.core.solution import Solution
+from svm_qp.core.derived import Stated, problem_solution
+from svm_qp.core.solution import Solution, primal_side
 from svm_qp.core.solving import attempt
 from svm_qp.core.stated import TwoProblemsError, changes_its_problem, check_statement, is_built_in, standing
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.problems import pipeline
-from svm_qp.problems.solution import ProblemSolution
 from svm_qp.solvers import registry
 from svm_qp.solvers.automatic import default_solvers
 from svm_qp.solvers.base import RefusedError, Solver, Structure
@@ -245,7 +244,7 @@ def compare_derived(
     solvers: Iterable[str] | str | None,
     arguments: dict[str, Any],
     head: tuple[Any, str] = (math.nan, "Problem"),
-    solution_of: Callable[..., Any] = ProblemSolution.of,
+    solution_of: Callable[..., Any] = problem_solution,
 ) -> Comparison:
     """A solver's two rows share a certificate, whose one bound is from each of its runs."""
     structure, notes = pipeline.structure_of(derived), list[str]()
@@ -266,7 +265,7 @@ def compare_derived(
         complaint = " ".join(answer.complaint(late=settings.expired)).strip()
         for side in sides:
             solution = solution_of(answer.bracket, answer.certificate, answer.stats(side))
-            support = len(solution.support) if isinstance(solution, Solution) else None
+            support = len(solution.support) if solution._has_model else None
             results.append(_filled((*head, side), solution, complaint, support))
     if not results:
         raise ValueError("There is nothing to compare: give at least one solver.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from formulations.base.formulation import Formulation
 from formulations.derivation import algebra as al
 from formulations.derivation.constants import are_equal
 from formulations.derivation.derivation import Derivation, derive
-from formulations.derivation.dual import ByName, primal_of
+from formulations.derivation.dual import primal_of
 from formulations.derivation.evaluation import Point, value_of
 from formulations.derivation.nodes import Data, MatMul, Node, Sum, unknowns_in
 from formulations.derivation.program import BUILDING, Program
@@ -22,31 +22,18 @@ from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, Matrix, checksum, dense, read_only
 from formulations.standard_form.form import Candidate
 from svm_qp.core.model import Model
-from svm_qp.core.solution import ROLES, Solution
+from svm_qp.core.solution import ROLES, Solution, primal_side
 from svm_qp.duality import shift
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
 from svm_qp.problems.bracket import Bracket
-from svm_qp.problems.solution import ProblemSolution
 from svm_qp.stats import Stats
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class DerivedSolution(Solution):
-    """A solution that also has the `values` and `multipliers` of the problem as it was stated, by name."""
-
-    values: ByName = field(kw_only=True)
-    multipliers: ByName = field(kw_only=True)
-    _unit: float = field(kw_only=True)
-
-    @property
-    def prices(self) -> dict[str, Any]:
-        return primal_side(self.formulation).prices_in(self.multipliers, self._unit)
-
-
-def primal_side(formulation: Formulation) -> Formulation:
-    return formulation if formulation.side == "primal" else formulation.counterpart()
+def problem_solution(bracket: Bracket, certificate: Certificate, stats: Stats) -> Solution:
+    """The values and multipliers at the bracket's best points, by name."""
+    return Solution._of_problem(bracket.named_values(), bracket.named_multipliers(), certificate, stats)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +77,11 @@ class Stated:
         model = Model(formulation.data.columns, formulation.kernel, weights, offset, landmarks, None, labels, refusal)
         return model, float(unit)
 
-    def solution(self, bracket: Bracket, certificate: Certificate, stats: Stats) -> DerivedSolution:
+    def solution(self, bracket: Bracket, certificate: Certificate, stats: Stats) -> Solution:
         """In the user's rows, labels and units."""
         formulation, primal = self.formulation, primal_side(self.formulation)
-        data, solved = formulation.data, ProblemSolution.of(bracket, certificate, stats)
-        model, unit = self.model(solved.values)
+        data, values = formulation.data, bracket.named_values()
+        model, unit = self.model(values)
         w = self.coordinates.w_of(model.weights)
         length = float(np.linalg.norm(w))
         alpha = self.alpha_at(bracket.dual.best.point)
@@ -115,7 +102,7 @@ class Stated:
             spread[data.kept] = values
             return read_only(spread)
 
-        return DerivedSolution(
+        return Solution(
             formulation,
             self.with_kernel_rounding(certificate, unit * model.weights, alpha),
             stats,
@@ -130,8 +117,8 @@ class Stated:
             _point=Candidate(alpha, unit * model.weights, np.ravel(unit * model.b)),
             _residuals=r,
             _checksum=checksum(data.X),
-            values=solved.values,
-            multipliers=solved.multipliers,
+            values=values,
+            multipliers=bracket.named_multipliers(),
             _unit=unit,
         )
 

@@ -9,7 +9,6 @@ from formulations.custom import Custom
 from formulations.liblinear import crammer_singer
 from formulations.numerics.arrays import Array
 from svm_qp.core.certifying import certify
-from svm_qp.core.derived import DerivedSolution
 from svm_qp.core.solving import attempt
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.checker import judge
@@ -43,7 +42,7 @@ def fit_linear(problem: Formulation, solver: str, tol: float) -> LinearFit:
         return special
     result = attempt(problem, solver, tol=tol)
     solution = result.solution
-    alpha = np.asarray(solution.multipliers["margin"]) if isinstance(solution, DerivedSolution) else solution.alpha
+    alpha = np.asarray(solution.multipliers["margin"]) if solution.multipliers else solution.alpha
     stats = solution.stats
     return LinearFit(
         np.asarray(solution.w), alpha, solution.certificate, stats.solver, stats.iterations, result.complaint

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from formulations.base.formulation import Formulation
-from formulations.naming.pickling import Named
+from formulations.derivation.dual import ByName
+from formulations.naming.pickling import Named, filled
 from formulations.numerics.arrays import Array, checksum
 from formulations.standard_form.form import Candidate
 from svm_qp.core.model import Model
@@ -21,11 +22,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ROLES = ("ignored", "beyond", "on", "inside", "misclassified")
+_OF_A_MODEL = ("formulation", "w", "b", "b_interval", "margin", "alpha", "slack", "support", "prices", "roles")
+_NO_MODEL = (
+    "This solves a cvxpy problem, which has no rows or decision function, so it {}. Read its values and multipliers, "
+    "or state the problem as Custom(data, build) to get a model."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Named):
-    """A model, its multipliers, and the proof of how near the optimum they are.
+    """An answer, its multipliers, and the proof of how near the optimum they are.
+
+    The solution of a formulation is a model of its rows. That of a cvxpy problem has no rows, so it has only `values`,
+    `multipliers`, `objective`, `certificate` and `stats`.
 
     Attributes:
         w: The weights of the features, after any standardising. None under a kernel other than Linear.
@@ -34,6 +43,8 @@ class Solution(Named):
         margin: 1 / |w|.
         alpha: Each row's multiplier.
         slack: How far each row falls short of its margin.
+        values: Each variable's value, by name or by the variable itself. None if a standard form was solved.
+        multipliers: Each constraint's multiplier, likewise, with the sign of cvxpy's `dual_value`.
     """
 
     formulation: Formulation
@@ -53,6 +64,32 @@ class Solution(Named):
     """How far each row of that form falls short; below 0 if it has room to spare."""
     _checksum: int | None = field(default=None, kw_only=True)
     """Of the rows that were solved on. A Dataset only views them, so their owner may change them afterwards."""
+    values: ByName | None = field(default=None, kw_only=True)
+    multipliers: ByName | None = field(default=None, kw_only=True)
+    _unit: float = field(default=1.0, kw_only=True)
+    """What `values` of w and b were divided by to give the model."""
+
+    @classmethod
+    def _of_problem(cls, values: ByName, multipliers: ByName, certificate: Certificate, stats: Stats) -> "Solution":
+        """The solution of a cvxpy problem. The fields of a model are left unset."""
+        return filled(cls, values=values, multipliers=multipliers, certificate=certificate, stats=stats)
+
+    @property
+    def _has_model(self) -> bool:
+        """Whether a formulation was solved, and not a cvxpy problem."""
+        return "formulation" in vars(self)
+
+    @property
+    def _is_derived(self) -> bool:
+        """Whether the problem was certified through its derived dual, and not through a standard form."""
+        return self.values is not None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _OF_A_MODEL and not self._has_model:
+                raise AttributeError(_NO_MODEL.format(f"has no {name}"))
+            raise AttributeError(f"'Solution' object has no attribute {name!r}")
 
     @property
     def objective(self) -> float:
@@ -70,6 +107,8 @@ class Solution(Named):
 
         For an equality it is the rise per unit added to the right side, and may be negative.
         """
+        if self.multipliers is not None:
+            return primal_side(self.formulation).prices_in(self.multipliers, self._unit)
         return self.formulation.prices_from_form(self._point.alpha)
 
     @cached_property
@@ -80,16 +119,19 @@ class Solution(Named):
 
     def decision_function(self, X: Any) -> Array:
         """f(x) for each row. Rows are raw, and a frame's columns are matched by name."""
+        self._require_model("cannot predict")
         return self._model.decision_function(X)
 
     def predict(self, X: Any) -> Array:
         """The predicted label of each row, as the labels were given."""
+        self._require_model("cannot predict")
         return self._model.predict(X)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each training row, under the data's own index."""
         import pandas as pd
 
+        self._require_model("has no table of rows")
         self._require_its_data()
         data = self.formulation.data
         columns: dict[str, Any] = {
@@ -107,7 +149,12 @@ class Solution(Named):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the solution to a file that `svm_qp.load` reads."""
+        self._require_model("cannot be saved as a model")
         import_module("svm_qp.storage").save(self, path)
+
+    def _require_model(self, lack: str) -> None:
+        if not self._has_model:
+            raise ValueError(_NO_MODEL.format(lack))
 
     def _require_its_data(self) -> None:
         if self._checksum not in (None, checksum(self.formulation.data.X)):
@@ -117,14 +164,21 @@ class Solution(Named):
             )
 
     def __repr__(self) -> str:
+        name = type(self.formulation).__name__ if self._has_model else "Problem"
+        support = f"{len(self.support)} support vectors, " if self._has_model else ""
         return (
-            f"Solution({type(self.formulation).__name__}, solver={self.stats.solver!r}, "
+            f"Solution({name}, solver={self.stats.solver!r}, "
             f"objective={self.objective:.10g}, relative_gap={self.certificate.relative_gap:.1e}, "
-            f"{len(self.support)} support vectors, {'certified' if self.certificate.ok else 'NOT certified'})"
+            f"{support}{'certified' if self.certificate.ok else 'NOT certified'})"
         )
 
     def _repr_html_(self) -> str:
         return solution_html(self)
+
+
+def primal_side(formulation: Formulation) -> Formulation:
+    """The formulation itself if it is a primal, and otherwise the primal whose dual it is."""
+    return formulation if formulation.side == "primal" else formulation.counterpart()
 
 
 _SHOWN_WEIGHTS = 8
@@ -132,28 +186,31 @@ _SHOWN_WEIGHTS = 8
 
 def solution_html(solution: "Solution") -> str:
     """The verdict, the bounds, the model, and where the rows lie."""
-    if np.ndim(solution.b) or solution._model.refusal:
-        facts = {
-            "problem": repr(solution.formulation),
-            **bounds_of(solution.certificate),
-            "solver": solution.stats.solver,
-        }
-        return verdict_table(solution.certificate.ok, solution.certificate.reason, facts)
-    stats, (low, high) = solution.stats, solution.b_interval
+    certificate, stats = solution.certificate, solution.stats
+    if not solution._has_model:
+        facts = {**bounds_of(certificate), "variables": ", ".join(list(solution.values or ())[:20])}
+    else:
+        facts = {"problem": repr(solution.formulation), **bounds_of(certificate)}
+        if not (np.ndim(solution.b) or solution._model.refusal):
+            facts |= _model_facts(solution)
+    facts["solver"] = f"{stats.solver}: {stats.status}, {stats.iterations:,} iterations; finish {stats.finish}"
+    return verdict_table(certificate.ok, certificate.reason, facts)
+
+
+def _model_facts(solution: "Solution") -> dict[str, str]:
+    low, high = solution.b_interval
     roles = zip(*np.unique(solution.roles, return_counts=True), strict=True)
-    facts = {"problem": repr(solution.formulation), **bounds_of(solution.certificate)}
+    facts = {}
     if solution.w is not None:
         facts["w"] = _weights(solution)
     if prices := solution.prices:
         facts["prices"] = "; ".join(f"{name}: {_price(price)}" for name, price in prices.items())
-    facts |= {
+    return facts | {
         "b": f"{solution.b:.6g}" + f" (any value from {low:.6g} to {high:.6g})" * (low < high),
         "margin, 1 / |w|": f"{solution.margin:.6g}",
         "support vectors": f"{len(solution.support):,} of {len(solution.alpha):,} rows",
         "roles": ", ".join(f"{count:,} {role}" for role, count in roles),
-        "solver": f"{stats.solver}: {stats.status}, {stats.iterations:,} iterations; finish {stats.finish}",
     }
-    return verdict_table(solution.certificate.ok, solution.certificate.reason, facts)
 
 
 def _price(price: Any) -> str:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import derive
@@ -12,7 +12,7 @@ from svm_qp.core import remedies
 from svm_qp.core.assembly import assemble
 from svm_qp.core.call import Call
 from svm_qp.core.certifying import require_formulation
-from svm_qp.core.derived import Stated
+from svm_qp.core.derived import Stated, problem_solution
 from svm_qp.core.pipeline import best_answer
 from svm_qp.core.solution import Solution
 from svm_qp.core.stated import standing
@@ -20,18 +20,15 @@ from svm_qp.core.warm_start import starting_point
 from svm_qp.duality.reasons import NotCertifiedWarning, Reason
 from svm_qp.duality.witness import Witness
 from svm_qp.problems import pipeline
-from svm_qp.problems.solution import ProblemSolution
 from svm_qp.solvers import automatic, registry
 from svm_qp.solvers.base import Instance, Settings, Structure
 
-Result = TypeVar("Result", Solution, ProblemSolution)
-
 
 @dataclass(frozen=True)
-class Attempt(Generic[Result]):
+class Attempt:
     """A solution, what is wrong with it and what to do about that. Both are empty if it is certified and finished."""
 
-    solution: Result
+    solution: Solution
     diagnosis: str = ""
     remedy: str = ""
 
@@ -94,7 +91,7 @@ def solve(
     return result.solution
 
 
-def attempt(formulation: Formulation, solver: str = "auto", **arguments: Any) -> Attempt[Solution]:
+def attempt(formulation: Formulation, solver: str = "auto", **arguments: Any) -> Attempt:
     """`solve` on a formulation, with the warning returned instead of raised."""
     require_formulation(formulation)
     call = Call(solver, **arguments)
@@ -128,7 +125,7 @@ def attempt(formulation: Formulation, solver: str = "auto", **arguments: Any) ->
     return Attempt(solution, wrong, wrong and remedies.remedy(solution, late=settings.expired, refine=call.refine))
 
 
-def _attempt_derived(formulation: Formulation, call: Call, settings: Settings) -> Attempt[Solution]:
+def _attempt_derived(formulation: Formulation, call: Call, settings: Settings) -> Attempt:
     if not isinstance(call.warm_start, Solution | None):
         raise ValueError(f"warm_start must be a Solution from an earlier solve, not {type(call.warm_start).__name__}.")
     stated, is_dual = Stated.of(formulation), formulation.side == "dual"
@@ -140,14 +137,14 @@ def _attempt_derived(formulation: Formulation, call: Call, settings: Settings) -
     return Attempt(solution, *replace(answer, certificate=solution.certificate).complaint(late=settings.expired))
 
 
-def attempt_problem(problem: Any, solver: str = "auto", **arguments: Any) -> Attempt[ProblemSolution]:
+def attempt_problem(problem: Any, solver: str = "auto", **arguments: Any) -> Attempt:
     """The same on a cvxpy problem, which is certified against its derived dual."""
     call = Call(solver, **arguments)
-    if not isinstance(call.warm_start, ProblemSolution | None):
+    if not isinstance(call.warm_start, Solution | None):
         raise ValueError(f"warm_start must be from an earlier solve, not {type(call.warm_start).__name__}.")
     with call.in_force() as settings:
         answer = pipeline.best_answer(derive(primal_of(problem)), solver.lower(), settings, call.refine)
         if settings.report:
             settings.report(answer.certificate.relative_gap)
-        solution = ProblemSolution.of(answer.bracket, answer.certificate, replace(answer.stats(), seconds=call.seconds))
+        solution = problem_solution(answer.bracket, answer.certificate, replace(answer.stats(), seconds=call.seconds))
     return Attempt(solution, *answer.complaint(late=settings.expired))

@@ -15,6 +15,7 @@ def starting_point(earlier: Any, formulation: Formulation, form: StandardForm) -
     """The earlier multipliers, and w and b if they fit."""
     if not isinstance(earlier, Solution):
         raise ValueError(f"warm_start must be a Solution from an earlier solve, not {type(earlier).__name__}.")
+    earlier._require_model("cannot start a formulation")
     if len(earlier.alpha) != len(formulation.data):
         raise ValueError(
             f"warm_start has {len(earlier.alpha):,} rows and this problem has {len(formulation.data):,}. "

@@ -7,7 +7,6 @@ import numpy as np
 from formulations.base.formulation import Formulation
 from formulations.base.regressor import Regressor
 from formulations.numerics.arrays import Array
-from svm_qp.core.derived import DerivedSolution
 from svm_qp.core.solution import Solution
 from svm_qp.plot import views
 from svm_qp.plot.canvas import GREY, axes, caption, require_solution, uncertified_note
@@ -32,7 +31,7 @@ def kkt(solution: Solution, ax: "Axes | None" = None) -> "Axes":
     s = formulation.data.sample_weight
     y = signs(formulation)
     ax = axes(ax)
-    has_step = not isinstance(solution, DerivedSolution)
+    has_step = not solution._is_derived
     f = views.decisions(solution)
     height = solution.alpha / np.where(s > 0, s, 1.0)
     kept = formulation.data.kept

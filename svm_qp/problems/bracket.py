@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from formulations.derivation.derivation import Derivation
+from formulations.derivation.dual import ByName
 from formulations.derivation.evaluation import Point
 from formulations.derivation.nodes import Problem, Unknown
 from formulations.numerics.arrays import Array
@@ -59,6 +60,18 @@ class Bracket:
         self.dual = Side.of(derived.dual)
         self._correspondence = Correspondence(derived, self.primal.region)
         self._latest: tuple[Standing, Lagrangian] | None = None
+
+    def named_values(self) -> ByName:
+        """Each variable's value at the best primal point. One that has dropped out of the problem is 0."""
+        primal = self.derived.primal
+        point = {part.unknown: np.zeros(part.unknown.shape) for part in primal.variables.values()}
+        point |= self.primal.best.point
+        return ByName(((name, part.value(point)) for name, part in primal.variables.items()), primal.aliases)
+
+    def named_multipliers(self) -> ByName:
+        """Each constraint's multiplier at the best dual point, in the shape and with the sign that cvxpy gives it."""
+        primal, multipliers = self.derived.primal, self.multipliers()
+        return ByName(((name, part.value(multipliers)) for name, part in primal.multipliers.items()), primal.aliases)
 
     def lagrangian(self) -> Lagrangian:
         """The stated problem's Lagrangian at the best dual point."""

@@ -12,7 +12,6 @@ from formulations.base.formulation import Formulation
 from formulations.data.dataset import restandardized
 from formulations.nu_margin import NuProblem
 from formulations.numerics.arrays import Array
-from svm_qp.core.derived import DerivedSolution
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
 from svm_qp.runtime import threads
@@ -95,7 +94,7 @@ def decisions(solution: Solution, rows: Array, values: GramCache | None) -> Arra
     """The decision values of these rows of the solution's own data, from its kept kernel values if there are any."""
     data = solution.formulation.data
     model = solution._model
-    if values is None or isinstance(solution, DerivedSolution):
+    if values is None or solution._is_derived:
         return model.on_prepared(data.X[rows])
     used = data.kept[np.flatnonzero(solution._point.w)]
     return np.asarray(values.sums(used, rows, model.weights, np.abs(model.weights))[0] + model.b)

@@ -9,7 +9,6 @@ import numpy as np
 
 import svm_qp
 from formulations.kernels.kernel import is_precomputed
-from svm_qp.core.derived import DerivedSolution
 from svm_qp.core.solution import Solution
 from svm_qp.storage import derived, envelope, fingerprint, values
 from svm_qp.storage.columns import write_columns, write_reading
@@ -32,7 +31,7 @@ def save(solution: Solution, path: str | PathLike[str], *, reading: Mapping[str,
     data = formulation.data
     labels = formulation.labels
     reading = reading or {}
-    is_derived = isinstance(solution, DerivedSolution)
+    is_derived = solution._is_derived
     own = derived.sections(solution) if is_derived else _sections(solution)
     sections = {
         "written_by": f"svm-qp {svm_qp.__version__}",
