@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from svm_qp.core.certifying import certify, check_duality
     from svm_qp.core.comparison import compare
     from svm_qp.core.compiling_ahead import compile_ahead
+    from svm_qp.core.own_duals import compare_problems
+    from svm_qp.core.rays import InfeasibleError, UnboundedError
     from svm_qp.core.solution import Solution
     from svm_qp.core.solving import solve
     from svm_qp.duality.certificate import Certificate
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
     from svm_qp.exact import prove
     from svm_qp.explorer import explore
     from svm_qp.homework import check_model
-    from svm_qp.problems.comparison import compare_problems
-    from svm_qp.problems.rays import InfeasibleError, UnboundedError
     from svm_qp.selection.cross_validation import cross_validate
     from svm_qp.selection.left_out import leave_one_out
     from svm_qp.selection.path import c_path
@@ -45,12 +45,12 @@ _HOMES = {
     "check_duality": "svm_qp.core.certifying",
     "check_model": "svm_qp.homework",
     "compare": "svm_qp.core.comparison",
-    "compare_problems": "svm_qp.problems.comparison",
+    "compare_problems": "svm_qp.core.own_duals",
     "compile_ahead": "svm_qp.core.compiling_ahead",
     "cross_validate": "svm_qp.selection.cross_validation",
     "dualize": "formulations.derivation.dual",
-    "InfeasibleError": "svm_qp.problems.rays",
-    "UnboundedError": "svm_qp.problems.rays",
+    "InfeasibleError": "svm_qp.core.rays",
+    "UnboundedError": "svm_qp.core.rays",
     "explore": "svm_qp.explorer",
     "leave_one_out": "svm_qp.selection.left_out",
     "load": "svm_qp.storage",

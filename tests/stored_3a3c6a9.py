@@ -61,6 +61,8 @@ def observed(thing, rows):
             value = getattr(value, name, None)
         if value is not None and not callable(value):
             found[path] = _plain(value)
+    if not getattr(thing, "_has_model", True):  # the solution of a cvxpy problem
+        return found
     return found | {name: _plain(getattr(thing, name)(rows)) for name in METHODS if hasattr(thing, name)}
 
 

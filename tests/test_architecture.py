@@ -17,8 +17,8 @@ LAYERS = [
     *(f"formulations.{name}" for name in ["derivation", "base"]),
     "formulations",
     *(f"svm_qp.{name}" for name in ["runtime", "text", "stats", "duality"]),
-    *(f"svm_qp.solvers.{name}" for name in ["base", "linalg", "gram", "finish", "native", "via_cvxpy"]),
-    *(f"svm_qp.{name}" for name in ["solvers", "problems", "core", "storage", "selection", "exact", "estimators"]),
+    *(f"svm_qp.solvers.{name}" for name in ["base", "linalg", "gram", "finish", "via_cvxpy", "derived", "native"]),
+    *(f"svm_qp.{name}" for name in ["solvers", "core", "storage", "selection", "exact", "estimators"]),
     *(f"svm_qp.{name}" for name in ["auditing", "theory", "homework", "grading", "files", "plot", "explorer", "cli"]),
     "svm_qp.__main__",
 ]

@@ -46,8 +46,8 @@ _MOVED_TO = {
     "svm_qp.errors": ["svm_qp.duality.reasons"],
     "svm_qp.estimators.scoring": ["svm_qp.core.expansions"],
     "svm_qp.model": ["svm_qp.core.model"],
-    "svm_qp.own_problems": ["svm_qp.problems.comparison"],
-    "svm_qp.own_runs": ["svm_qp.problems.runs"],
+    "svm_qp.own_problems": ["svm_qp.core.own_duals"],
+    "svm_qp.own_runs": ["svm_qp.core.runs"],
     "svm_qp.solution": ["svm_qp.core.solution"],
     "svm_qp.solving": ["svm_qp.core.solving"],
 }

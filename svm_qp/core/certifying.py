@@ -22,7 +22,7 @@ from svm_qp.duality.checker import judge
 from svm_qp.duality.reasons import Reason
 from svm_qp.duality.recovery import recover_w
 from svm_qp.duality.side_rows import with_best_prices
-from svm_qp.problems import judging
+from svm_qp.solvers.derived import judging
 from svm_qp.text.tables import verdict_table
 
 

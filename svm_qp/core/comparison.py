@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import Derivation, derive
 from formulations.derivation.dual import is_problem, primal_of
+from svm_qp.core import derived_pipeline as pipeline
 from svm_qp.core.call import Call
 from svm_qp.core.certifying import require_formulation
 from svm_qp.core.derived import Stated, problem_solution
@@ -17,7 +18,6 @@ from svm_qp.core.solution import Solution, primal_side
 from svm_qp.core.solving import attempt
 from svm_qp.core.stated import TwoProblemsError, changes_its_problem, check_statement, is_built_in, standing
 from svm_qp.duality.bounds import relative_gap
-from svm_qp.problems import pipeline
 from svm_qp.solvers import registry
 from svm_qp.solvers.automatic import default_solvers
 from svm_qp.solvers.base import RefusedError, Solver, Structure

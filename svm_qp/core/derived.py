@@ -27,7 +27,7 @@ from svm_qp.duality import shift
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
-from svm_qp.problems.bracket import Bracket
+from svm_qp.solvers.derived.bracket import Bracket
 from svm_qp.stats import Stats
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import derive
 from formulations.derivation.dual import is_problem, primal_of
+from svm_qp.core import derived_pipeline as pipeline
 from svm_qp.core import remedies
 from svm_qp.core.assembly import assemble
 from svm_qp.core.call import Call
@@ -19,7 +20,6 @@ from svm_qp.core.stated import standing
 from svm_qp.core.warm_start import starting_point
 from svm_qp.duality.reasons import NotCertifiedWarning, Reason
 from svm_qp.duality.witness import Witness
-from svm_qp.problems import pipeline
 from svm_qp.solvers import automatic, registry
 from svm_qp.solvers.base import Instance, Settings, Structure
 

@@ -38,6 +38,8 @@ def prove(answer: Solution | NotSeparableError) -> Proof | Overlap:
     """
     if not isinstance(answer, Solution | NotSeparableError):
         raise ValueError(f"prove takes what solve returns, or its NotSeparableError, not {type(answer).__name__}.")
+    if isinstance(answer, Solution):
+        answer._require_model("has no exact proof")
     if (stated := getattr(answer, "formulation", None)) is None:
         raise ValueError("This error does not say which problem it is about. Pass one that solve raised.")
     formulation = require_provable(stated)

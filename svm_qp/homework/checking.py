@@ -18,7 +18,7 @@ from svm_qp.homework.jitter import NOTE
 from svm_qp.homework.report import Finding, ModelCheck, Trial, shown
 from svm_qp.homework.submission import Run, Submission, Unusable
 from svm_qp.homework.task import Task
-from svm_qp.problems.values import agree, sense
+from svm_qp.homework.values import agree, sense
 
 
 def check_model(

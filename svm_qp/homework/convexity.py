@@ -5,7 +5,7 @@ from typing import Any
 from scipy.sparse.linalg import ArpackError
 
 from formulations.derivation.quad_form import IndefiniteError, factor
-from svm_qp.problems.values import sense
+from svm_qp.homework.values import sense
 
 QUAD_FORM = (
     "cvxpy rejects the matrix in your quad_form although it is positive semidefinite: rounding can defeat its test "

@@ -17,8 +17,8 @@ from svm_qp.homework.submission import Run, Submission
 from svm_qp.homework.task import CONVENTIONS, Task
 from svm_qp.homework.textbook import value_with
 from svm_qp.homework.unused_data import unused_data
+from svm_qp.homework.values import agree
 from svm_qp.homework.weights import wrong_weight
-from svm_qp.problems.values import agree
 
 _Optimum = Callable[[Instance], float]
 """Some model's optimal value, as a minimisation."""

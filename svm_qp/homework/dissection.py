@@ -16,7 +16,7 @@ from formulations.derivation.notation.typesetting import typeset
 from formulations.derivation.writing import Writer
 from formulations.numerics.arrays import Array
 from svm_qp.homework.submission import Run
-from svm_qp.problems.values import least
+from svm_qp.homework.values import least
 
 
 class Dissection:

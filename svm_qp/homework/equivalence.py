@@ -9,7 +9,7 @@ from formulations.numerics.arrays import Array
 from svm_qp.homework.instances import answer
 from svm_qp.homework.submission import Run
 from svm_qp.homework.task import CONVENTIONS, Task
-from svm_qp.problems.values import agree
+from svm_qp.homework.values import agree
 
 _MARGIN = "the margin itself"
 

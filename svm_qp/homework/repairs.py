@@ -9,7 +9,7 @@ from svm_qp.homework.dissection import Dissection, solved
 from svm_qp.homework.instances import answer
 from svm_qp.homework.report import Finding
 from svm_qp.homework.task import Task
-from svm_qp.problems.values import agree
+from svm_qp.homework.values import agree
 
 MOST_PARTS = 12
 """A problem with more terms or more families of constraints than this is searched only so far."""

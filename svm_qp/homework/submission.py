@@ -15,7 +15,7 @@ from svm_qp.homework.convexity import QUAD_FORM, not_convex, wrongly_rejected
 from svm_qp.homework.cvxpy_errors import cure_for
 from svm_qp.homework.instances import Instance
 from svm_qp.homework.jitter import without_jitter
-from svm_qp.problems.values import least
+from svm_qp.homework.values import least
 
 NEAR = 1e-3
 """How near two vectors must be, relatively."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from svm_qp.homework.instances import Instance
 from svm_qp.homework.task import CONVENTIONS, Task
-from svm_qp.problems.values import least
+from svm_qp.homework.values import least
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from svm_qp.homework.report import Finding
 from svm_qp.homework.submission import Run
 from svm_qp.homework.task import Task
 from svm_qp.homework.textbook import Slip, value_with
-from svm_qp.problems.values import agree
+from svm_qp.homework.values import agree
 
 _WIDEST = 2000.0
 """Factors are looked for between this and its reciprocal."""

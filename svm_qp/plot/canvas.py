@@ -56,5 +56,6 @@ def uncertified_note(solution: Solution) -> str:
 
 def require_solution(solution: Any) -> None:
     """Refuse anything else in words that say what to pass."""
-    if not (isinstance(solution, Solution) and solution._has_model):
+    if not isinstance(solution, Solution):
         raise ValueError(f"Expected a solution, such as solve(SoftMargin(data)), not {type(solution).__name__}.")
+    solution._require_model("cannot be drawn")

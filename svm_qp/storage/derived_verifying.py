@@ -18,9 +18,9 @@ from svm_qp.core.derived import Stated
 from svm_qp.core.solving import attempt_problem
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
-from svm_qp.problems.judging import judge
-from svm_qp.problems.proposals import solved
 from svm_qp.solvers.base import Settings
+from svm_qp.solvers.derived.judging import judge
+from svm_qp.solvers.derived.proposals import solved
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL, OSQP
 from svm_qp.storage.verifying import Fault
 

@@ -9,8 +9,8 @@ from textbook import PRIMALS, D, N, S, T, X, Y
 import svm_qp
 from formulations.derivation.derivation import derive
 from formulations.derivation.dual import primal_of
-from svm_qp.problems.native.box_qp import box_qp
-from svm_qp.problems.native.translation import translate
+from svm_qp.solvers.native.duals.box_qp import box_qp
+from svm_qp.solvers.native.duals.translation import translate
 
 pytestmark = pytest.mark.filterwarnings("error")
 PAIRS = np.array([(i, j) for i in range(N) for j in range(N) if Y[i] > Y[j]])[::3].T

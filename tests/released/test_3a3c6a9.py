@@ -48,7 +48,7 @@ def test_a_pickle_is_whole_and_pickles_again(name):
     thing = unpickled(name)
     assert_as_recorded(thing, PICKLES[name])
     assert_as_recorded(pickle.loads(pickle.dumps(thing)), PICKLES[name])
-    if hasattr(thing, "to_frame"):
+    if hasattr(thing, "to_frame") and name != "problem":  # a cvxpy problem has no rows
         assert len(thing.to_frame())
     if hasattr(thing, "verify"):
         assert_verifies(thing, PICKLES[name])

@@ -19,11 +19,10 @@ from formulations.derivation.reading import ConePart, Part
 from formulations.numerics.arrays import Array, dense
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
-from svm_qp.problems.bracket import Bracket, Side
-from svm_qp.problems.pipeline import step_inside
-from svm_qp.problems.proposals import in_dual, solved
-from svm_qp.problems.repair import on_face
 from svm_qp.solvers.base import Settings
+from svm_qp.solvers.derived.bracket import Bracket, Side
+from svm_qp.solvers.derived.proposals import in_dual, solved, step_inside
+from svm_qp.solvers.derived.repair import on_face
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 
 _SETTINGS = Settings(1e-12)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from formulations.derivation.derivation import Derivation
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.witness import side_witness, twin_witness
-from svm_qp.problems.bracket import Bracket
-from svm_qp.problems.native.box_qp import BoxQP
-from svm_qp.problems.native.recovery import primal_point, with_slacks_raised
-from svm_qp.problems.native.translation import Translation, translate
-from svm_qp.problems.proposals import Solved
-from svm_qp.problems.repair import repaired
 from svm_qp.solvers.base import Proposal, Settings
+from svm_qp.solvers.derived.bracket import Bracket
+from svm_qp.solvers.derived.proposals import Solved
+from svm_qp.solvers.derived.repair import repaired
 from svm_qp.solvers.finish.driver import finish
-from svm_qp.solvers.registry import NATIVE
+from svm_qp.solvers.native.duals.box_qp import BoxQP
+from svm_qp.solvers.native.duals.recovery import primal_point, with_slacks_raised
+from svm_qp.solvers.native.duals.translation import Translation, translate
+from svm_qp.solvers.native.solver import Native
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class NativeRun:
         if twin_witness(form) or side_witness(form, settings.deadline):
             proposal = Proposal(None, "infeasible", message="the hard constraints contradict each other")
         else:
-            proposal = NATIVE.propose_for(form, settings)
+            proposal = Native().propose_for(form, settings)
         verdict = None if proposal.candidate is None else judge(form, proposal.candidate, settings.tol)
         proposal = replace(proposal, build_seconds=building)
         solved = Solved(proposal, time.perf_counter() - started, None if verdict is None else {})

@@ -10,7 +10,6 @@ import numpy as np
 from formulations.derivation.program import BUILDING
 from formulations.derivation.quad_form import IndefiniteError, as_sums_of_squares
 from formulations.numerics.arrays import dense
-from svm_qp.problems.values import sense
 from svm_qp.solvers.base import Settings
 from svm_qp.solvers.via_cvxpy.builtin import OSQP
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
@@ -175,3 +174,8 @@ def _objective_error(rule: Any) -> float:
     if prices and isinstance(rule, cp.constraints.Inequality | cp.constraints.Equality):
         return float(np.sum(prices[0] * np.nan_to_num(np.abs(dense(rule.expr.value)), posinf=0.0)))
     return float(np.max(rule.violation()) * sum(map(np.sum, prices)))
+
+
+def sense(problem: Any) -> int:
+    """1 for a minimisation, -1 for a maximisation."""
+    return 1 if problem.objective.NAME == "minimize" else -1

@@ -5,19 +5,19 @@ import time
 from dataclasses import dataclass, replace
 
 from formulations.derivation.derivation import Derivation
+from svm_qp.core.rays import refuse_if_proved
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
-from svm_qp.problems.bracket import Bracket, Side
-from svm_qp.problems.native.box_qp import BoxQP, box_qp
-from svm_qp.problems.native.linearising import MisfitError
-from svm_qp.problems.native.proposing import NativeRun
-from svm_qp.problems.proposals import Solved, dual_point, inner_point, solved
-from svm_qp.problems.rays import refuse_if_proved
-from svm_qp.problems.repair import on_face, repaired, towards
-from svm_qp.problems.structure import cone_of
 from svm_qp.runtime import limits
 from svm_qp.solvers import automatic, registry
 from svm_qp.solvers.base import Settings, Structure
+from svm_qp.solvers.derived.bracket import Bracket
+from svm_qp.solvers.derived.proposals import Solved, dual_point, solved, step_inside
+from svm_qp.solvers.derived.repair import on_face
+from svm_qp.solvers.derived.structure import cone_of
+from svm_qp.solvers.native.duals.box_qp import BoxQP, box_qp
+from svm_qp.solvers.native.duals.linearising import MisfitError
+from svm_qp.solvers.native.duals.proposing import NativeRun
 from svm_qp.solvers.registry import NATIVE
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
@@ -216,12 +216,3 @@ def finish(answer: Answer, solver: CvxpySolver | None, settings: Settings, tol: 
         answer.certificate = bracket.certificate(tol)
     answer.finish = "settled" if answer.certificate.ok else "unsettled"
     answer.finish_seconds = time.perf_counter() - started
-
-
-def step_inside(side: Side, solver: CvxpySolver, settings: Settings) -> None:
-    """Where projection fails, a short step towards a point well inside the region still gives a bound."""
-    assert side.given is not None
-    solver = CLARABEL if solver.refusal(Structure("", "second-order cone", False)) else solver
-    if not settings.expired and (point := inner_point(side.region, side.given.point, solver, settings)):
-        inside = repaired(side.region, side.region.standing(point))
-        side.offer(towards(side.region, side.given.point, inside))

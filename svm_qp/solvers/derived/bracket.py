@@ -15,8 +15,8 @@ from svm_qp.duality.derived.checker import certify
 from svm_qp.duality.derived.lagrangian import Lagrangian
 from svm_qp.duality.derived.region import Region, Standing
 from svm_qp.duality.reasons import Reason
-from svm_qp.problems.repair import repaired
-from svm_qp.problems.slopes import Correspondence
+from svm_qp.solvers.derived.repair import repaired
+from svm_qp.solvers.derived.slopes import Correspondence
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from formulations.derivation.atoms.piecewise import ABS, POSITIVE_PART, is_atom
 from formulations.derivation.atoms.powers import SQUARE
 from formulations.derivation.nodes import Node, Problem, Unknown, walk
 from formulations.numerics.arrays import Array, stored
-from svm_qp.problems.native.linearising import Linearisation, MisfitError, Rows, entries_in
+from svm_qp.solvers.native.duals.linearising import Linearisation, MisfitError, Rows, entries_in
 
 MOST_EQUALITIES = 8
 _LEAST_UNKNOWNS = 200  # below this, Clarabel is as quick

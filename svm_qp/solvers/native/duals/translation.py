@@ -12,8 +12,8 @@ import scipy.sparse as sp
 from formulations.numerics.arrays import Array, Matrix, column_maxima, dense, rows_at, stored
 from formulations.standard_form.feature_space import FeatureSpace
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.problems.native.box_qp import BoxQP
-from svm_qp.problems.native.linearising import entries_in
+from svm_qp.solvers.native.duals.box_qp import BoxQP
+from svm_qp.solvers.native.duals.linearising import entries_in
 
 
 @dataclass(frozen=True, eq=False)

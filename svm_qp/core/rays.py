@@ -19,10 +19,10 @@ from formulations.derivation.evaluation import Point
 from formulations.derivation.nodes import ZERO, Add, Apply, Constraint, Node, Problem, Unknown, fold, walk
 from formulations.derivation.reading import Primal
 from svm_qp.duality.derived.rays import proves_infeasible, proves_unbounded
-from svm_qp.problems.bracket import Bracket, Side
-from svm_qp.problems.proposals import solved, squared_distance
-from svm_qp.problems.repair import on_face
 from svm_qp.solvers.base import Settings
+from svm_qp.solvers.derived.bracket import Bracket, Side
+from svm_qp.solvers.derived.proposals import solved, squared_distance
+from svm_qp.solvers.derived.repair import on_face
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
 
 

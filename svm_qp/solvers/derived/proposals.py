@@ -15,7 +15,10 @@ from formulations.derivation.program import BUILDING
 from formulations.derivation.writing import Writer
 from formulations.numerics.arrays import Array
 from svm_qp.duality.derived.region import Region
-from svm_qp.solvers.base import Proposal, Settings
+from svm_qp.solvers.base import Proposal, Settings, Structure
+from svm_qp.solvers.derived.bracket import Side
+from svm_qp.solvers.derived.repair import repaired, towards
+from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
 
 
@@ -89,3 +92,12 @@ def squared_distance(point: Point, unknowns: list[Unknown]) -> Node:
     """From the unknowns to the point, which is 0 where it says nothing."""
     offsets = (al.subtract(x, Data(x.shape, np.asarray(point[x]))) if x in point else x for x in unknowns)
     return al.add(*(al.total(SQUARE(offset)) for offset in offsets))
+
+
+def step_inside(side: Side, solver: CvxpySolver, settings: Settings) -> None:
+    """Where projection fails, a short step towards a point well inside the region still gives a bound."""
+    assert side.given is not None
+    solver = CLARABEL if solver.refusal(Structure("", "second-order cone", False)) else solver
+    if not settings.expired and (point := inner_point(side.region, side.given.point, solver, settings)):
+        inside = repaired(side.region, side.region.standing(point))
+        side.offer(towards(side.region, side.given.point, inside))

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from svm_qp.problems.runs import TOLERANCE, Run, best_of, private_copy, run, with_more_iterations
-from svm_qp.problems.values import sense
+from svm_qp.core.runs import TOLERANCE, Run, best_of, private_copy, run, sense, with_more_iterations
 from svm_qp.solvers import registry
 from svm_qp.solvers.automatic import default_solvers
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver

@@ -19,9 +19,9 @@ from formulations.derivation.nodes import Data, MatMul, Node, Unknown, unknowns_
 from formulations.derivation.reading import is_bound
 from formulations.numerics.arrays import EPS, Array, dense
 from svm_qp.duality.derived.region import Region, Standing
-from svm_qp.problems.native.box_qp import BoxQP
-from svm_qp.problems.native.linearising import entries_in
-from svm_qp.problems.native.translation import Optimum
+from svm_qp.solvers.native.duals.box_qp import BoxQP
+from svm_qp.solvers.native.duals.linearising import entries_in
+from svm_qp.solvers.native.duals.translation import Optimum
 
 Equation = tuple[Node, Array]
 """An expression in the primal's variables, and the value of each entry. NaN says nothing."""

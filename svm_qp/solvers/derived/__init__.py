@@ -1,0 +1,1 @@
+"""Points for a stated problem and its derived dual: proposing, completing, repairing and finishing them."""
