@@ -29,9 +29,6 @@ class AnyPairs(OneVersusOne):
     def _stated(self) -> tuple[str, dict[str, Any]]:
         return self.formulation, self.keywords
 
-    def _family(self, data: Dataset, totals: Array) -> None:
-        return None
-
 
 def fitted(arguments: Namespace, data: Dataset, setting: model.Setting, *, probability: bool) -> Any:
     """The estimator, fitted to data that is already scaled."""

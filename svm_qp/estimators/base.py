@@ -25,12 +25,13 @@ from formulations.numerics.arrays import Array, Matrix, dense, rows_at
 from svm_qp.core.expansions import Group, values_of
 from svm_qp.duality.certificate import Certificates
 from svm_qp.duality.reasons import NotCertifiedWarning
-from svm_qp.estimators.families import Family
 from svm_qp.estimators.fitting import Fits, Task, fit_each
-from svm_qp.estimators.routes import fit_in_bulk
+from svm_qp.solvers.libsvm import sklearn_classes
 from svm_qp.storage.estimator import SavedEstimator
 from svm_qp.storage.estimator_format import write_estimator
 from svm_qp.storage.estimator_verifying import Training
+
+sklearn_classes()  # before a program can replace them with ours
 
 _SWITCHES = ("shrinking", "warm_start", "break_ties", "probability")
 ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
@@ -53,7 +54,7 @@ class Machine(Named, BaseEstimator):
     warm_start: bool = False
     n_jobs: int | None = None
 
-    _limits = None  # further keywords for each solve, from the command line; with any, nothing is solved in bulk
+    _limits = None  # further keywords for each solve, from the command line
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -156,27 +157,17 @@ class Machine(Named, BaseEstimator):
         start = vars(self).get("_starts", {}).get(name) if self.warm_start else None
         return Task(problem, rows, name, start if start and len(start.alpha) == len(rows) else None)
 
-    def _together(self, family: Family | None, data: Dataset, codes: Array | None = None) -> list[Fits]:
-        """The problems that can be solved and certified in bulk."""
-        memory = checks.positive("cache_size", self.cache_size) * 2**20
-        is_free_to_choose = isinstance(self.solver, str) and self.solver.lower() in ("auto", "libsvm")
-        if family is None or not is_free_to_choose or self.warm_start or self._limits:
-            return []
-        tol = checks.positive("tol", self.tol)
-        return fit_in_bulk(family, self._kernel, data, codes, tol=tol, memory=memory, solver=self.solver.lower())
-
-    def _solve(self, done: list[Fits], count: int, task: Callable[[int], Task]) -> Fits:
-        """All of the `count` problems. Those that are not yet done are solved one by one."""
-        is_open = np.ones(count, bool)
-        for part in done:
-            is_open[part.problems] = False
-        outcomes = []
-        if is_open.any():
-            settings = {"solver": self.solver, "tol": self.tol, "memory": int(self.cache_size * 2**20)}
-            settings |= self._limits or {}
-            outcomes = fit_each(task, np.flatnonzero(is_open).tolist(), self.n_jobs, keep=self.warm_start, **settings)
+    def _solve(self, count: int, task: Callable[[int], Task]) -> Fits:
+        settings = {
+            "solver": self.solver,
+            "tol": self.tol,
+            "memory": int(checks.positive("cache_size", self.cache_size) * 2**20),
+        }
+        outcomes = fit_each(
+            task, list(range(count)), self.n_jobs, keep=self.warm_start, **settings | (self._limits or {})
+        )
         self._starts = {outcome.name: outcome.solution for outcome in outcomes if outcome.solution}
-        fits = Fits.joined([*done, *(outcome.fit for outcome in outcomes)])
+        fits = Fits.joined([outcome.fit for outcome in outcomes])
         if self.verbose:
             for k, certificate in enumerate(fits.certificates):
                 print(f"{self._name_of(k)}: {certificate}" if count > 1 else certificate)

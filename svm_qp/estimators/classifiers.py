@@ -1,6 +1,5 @@
 """The two classifiers."""
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from formulations import Dataset, NuMargin, SoftMargin
-from formulations.data.checks import cost, share, switch
+from formulations.data.checks import share, switch
 from formulations.nu_margin import SUM_ROUNDING, largest_nu
 from formulations.numerics.arrays import Array
-from svm_qp.estimators.families import Family, NuFamily
 from svm_qp.estimators.fitting import Fits
 from svm_qp.estimators.one_versus_one import OneVersusOne
 
@@ -33,10 +31,6 @@ class SVC(OneVersusOne):
 
     def _stated(self) -> tuple[str, dict[str, Any]]:
         return "SoftMargin", {"C": float(self.C), "intercept": bool(self.fit_intercept)}
-
-    def _family(self, data: Dataset, totals: Array) -> Family | None:
-        C = cost(self.C, data.sample_weight)
-        return Family(C) if switch("fit_intercept", self.fit_intercept) and math.inf > C else None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -72,10 +66,6 @@ class NuSVC(OneVersusOne):
 
     def _stated(self) -> tuple[str, dict[str, Any]]:
         return "NuMargin", {"nu": float(self.nu), "intercept": bool(self.fit_intercept)}
-
-    def _family(self, data: Dataset, totals: Array) -> Family | None:
-        largest = largest_nu(*self._of_pairs(totals * self.class_weight_)).min()
-        return NuFamily(nu=self.nu) if self.fit_intercept and self.nu * (1 + SUM_ROUNDING) < largest else None
 
     def _adjusted(self, fits: Fits, totals: Array) -> Fits:
         """At its largest nu a pair has many optima: t f + (1 - t) y is one for t in (0, 1] and the heavier class y.

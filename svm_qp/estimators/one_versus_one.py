@@ -17,7 +17,6 @@ from svm_qp.core.pairwise_coupling import probabilities
 from svm_qp.core.voting import Vote, pairs_of
 from svm_qp.estimators.base import Machine
 from svm_qp.estimators.class_weights import WeighsClasses
-from svm_qp.estimators.families import Family
 from svm_qp.estimators.fitting import Fits, Task
 from svm_qp.estimators.probabilities import FOLDS, deal, sigmoid
 
@@ -49,10 +48,6 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
         """The name and the keywords of the pairs' formulation, for a saved model."""
         raise NotImplementedError
 
-    def _family(self, data: Dataset, totals: Array) -> Family | None:
-        """The pairs for solving in bulk, if they are of that kind."""
-        raise NotImplementedError
-
     def _adjusted(self, fits: Fits, totals: Array) -> Fits:
         """A chance to choose among equally good models."""
         return fits
@@ -68,8 +63,7 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
             rows = np.flatnonzero(((codes == first[k]) | (codes == second[k])) & (data.sample_weight > 0))
             return self._task(primal, data, rows, codes[rows] == second[k], self._name_of(k))
 
-        done = self._together(self._family(data, totals), data, codes)
-        fits = self._adjusted(self._solve(done, len(first), task), totals)
+        fits = self._adjusted(self._solve(len(first), task), totals)
         sigmoids = self._sigmoids(given, codes) if hasattr(self, "predict_proba") else np.empty((2, 0))
         self.probA_: Array = sigmoids[0]
         self.probB_: Array = sigmoids[1]

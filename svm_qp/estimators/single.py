@@ -1,6 +1,5 @@
 """The estimators that solve one problem."""
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,20 +13,14 @@ from formulations import Dataset, NuRegression, OneClass, Regression
 from formulations.numerics.arrays import Array
 from svm_qp.core.expansions import Group, on_the_boundary_as_zero
 from svm_qp.estimators.base import Machine
-from svm_qp.estimators.families import Family, NuRegressionFamily, OneClassFamily, RegressionFamily
 
 
 class _Single(Machine):
-    def _family(self) -> Family | None:
-        """The problem for solving in bulk, if it is of that kind."""
-        raise NotImplementedError
-
     def _fit(self, primal: Callable[[Dataset], Any], X: Any, y: Any, sample_weight: Any) -> Self:
         data = self._read(X, y, sample_weight)
         problem = primal(data)  # checks the parameters
         rows = data.kept
-        done = self._together(self._family(), data)
-        fit = self._solve(done, 1, lambda _: self._task(primal, data, rows, None if data.y is None else data.y[rows]))
+        fit = self._solve(1, lambda _: self._task(primal, data, rows, None if data.y is None else data.y[rows]))
         group = Group(slice(0, len(fit.support)), np.arange(1), fit.coefficients[:, None])
         self._note(type(problem).__name__, problem.parameter_values(), data, data.y)
         self._keep(X, data, fit, fit.support, [group])
@@ -45,9 +38,6 @@ class SVR(RegressorMixin, _Single):
     C: float = 1.0
     epsilon: float = 0.1
     fit_intercept: bool = True
-
-    def _family(self) -> Family | None:
-        return RegressionFamily(self.C, self.epsilon) if self.fit_intercept and math.inf > self.C else None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the targets y. A weight acts as that many copies of its row."""
@@ -70,9 +60,6 @@ class NuSVR(RegressorMixin, _Single):
     C: float = 1.0
     fit_intercept: bool = True
 
-    def _family(self) -> Family | None:
-        return NuRegressionFamily(self.C, self.nu) if self.fit_intercept else None
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the targets y. A weight acts as that many copies of its row."""
         primal = partial(NuRegression, C=self.C, nu=self.nu, intercept=self.fit_intercept)
@@ -91,9 +78,6 @@ class OneClassSVM(OutlierMixin, _Single):
     """
 
     nu: float = 0.5
-
-    def _family(self) -> Family | None:
-        return OneClassFamily(nu=self.nu) if self.nu < 1 else None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the region that holds all but a share nu of the rows. y is ignored."""

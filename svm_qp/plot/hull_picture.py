@@ -10,9 +10,9 @@ from formulations.numerics.arrays import Array
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import solve
 from svm_qp.plot import views
-from svm_qp.plot.canvas import GREEN, GREY, axes, caption, ink, uncertified_note
 from svm_qp.plot.reduced_hull import outline
-from svm_qp.plot.rows import STYLE, drawn, mark, ring, sampled, target_signs
+from svm_qp.plot.rows import STYLE, drawn, mark, ring, sampled, target_signs, uncertified_note
+from svm_qp.text.canvas import GREEN, GREY, axes, caption, ink
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,9 +9,19 @@ from formulations import Dataset, OneClass, SoftMargin
 from formulations.numerics.arrays import Array
 from svm_qp.core.solution import Solution
 from svm_qp.plot import views
-from svm_qp.plot.canvas import BLUE, GREEN, ORANGE, axes, caption, ink, require_solution, uncertified_note
-from svm_qp.plot.rows import drawn, margin_level, mark, ring, sampled, signs, target_signs
+from svm_qp.plot.rows import (
+    drawn,
+    margin_level,
+    mark,
+    require_solution,
+    ring,
+    sampled,
+    signs,
+    target_signs,
+    uncertified_note,
+)
 from svm_qp.plot.surface import Surface
+from svm_qp.text.canvas import BLUE, GREEN, ORANGE, axes, caption, ink
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

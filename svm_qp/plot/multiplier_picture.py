@@ -9,8 +9,8 @@ from formulations.base.regressor import Regressor
 from formulations.numerics.arrays import Array
 from svm_qp.core.solution import Solution
 from svm_qp.plot import views
-from svm_qp.plot.canvas import GREY, axes, caption, require_solution, uncertified_note
-from svm_qp.plot.rows import drawn, margin_level, mark, sampled, signs
+from svm_qp.plot.rows import drawn, margin_level, mark, require_solution, sampled, signs, uncertified_note
+from svm_qp.text.canvas import GREY, axes, caption
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

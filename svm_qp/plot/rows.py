@@ -7,7 +7,7 @@ import numpy as np
 from formulations.base.formulation import Formulation
 from formulations.numerics.arrays import Array
 from svm_qp.core.solution import Solution
-from svm_qp.plot.canvas import BLUE, GREY, ORANGE, ink
+from svm_qp.text.canvas import BLUE, GREY, ORANGE, ink
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,3 +84,16 @@ def ring(ax: "Axes", P: Array, rows: Array, weights: Array, label: str) -> None:
 
 def _scale(rows: Array) -> float:
     return min(1.0, (150 / len(rows)) ** 0.5)
+
+
+def uncertified_note(solution: Solution) -> str:
+    """A line for the title of an answer that is not certified."""
+    certificate = solution.certificate
+    return "" if certificate.ok else f"NOT CERTIFIED: relative gap {certificate.relative_gap:.1e}"
+
+
+def require_solution(solution: object) -> None:
+    """Refuse anything else in words that say what to pass."""
+    if not isinstance(solution, Solution):
+        raise ValueError(f"Expected a solution, such as solve(SoftMargin(data)), not {type(solution).__name__}.")
+    solution._require_model("cannot be drawn")

@@ -9,7 +9,8 @@ from formulations.numerics.arrays import EPS
 from svm_qp.core.comparison import Comparison
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
-from svm_qp.plot.canvas import BLUE, GREEN, GREY, ORANGE, axes, caption, ink, uncertified_note
+from svm_qp.plot.rows import uncertified_note
+from svm_qp.text.canvas import BLUE, GREEN, GREY, ORANGE, axes, caption, ink
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

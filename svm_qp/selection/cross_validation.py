@@ -1,11 +1,11 @@
 """Choose parameters by the error, or another score, on rows that were held out."""
 
 import math
+import numbers
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from svm_qp.selection.fits import Walk, walk
 from svm_qp.selection.folds import folds_of
 from svm_qp.selection.grid import Setting, search_of, with_setting
 from svm_qp.solvers.gram.cache import sharing
+from svm_qp.text.canvas import COLOURS, DASHES, GREY, MARKERS, axes, caption, ink
 from svm_qp.text.progress import progress_bar
 from svm_qp.text.tables import Table
 
@@ -100,8 +101,57 @@ class CrossValidation:
         return {name: np.ravel(values) for name, values in columns.items()}
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The error or the score against C or another parameter, as `svm_qp.plot.validation` draws it."""
-        return import_module("svm_qp.plot").validation(self, ax)  # type: ignore[no-any-return, unused-ignore]
+        """Draw the error or the score against C or another parameter. `svm_qp.plot.validation` does the same."""
+        ax = axes(ax)
+        name, xs, labels, curves, best = self._curves()
+        folds = curves.shape[2]
+        finite = np.isfinite(xs)
+        shown = np.where(finite, xs, 10 * xs[finite].max(initial=0.1))
+        ax.set_xscale("log" if name == "C" or (shown.min() > 0 and shown.max() > 20 * shown.min()) else "linear")
+        for k, (label, values) in enumerate(zip(labels, curves, strict=True)):
+            mean = values.mean(axis=1)
+            band = values.std(axis=1) / max(folds - 1, 1) ** 0.5
+            colour = COLOURS[k % 4]
+            ax.plot(shown, mean, color=colour, ls=DASHES[k // 4 % 4], marker=MARKERS[k % 5], ms=4, label=f" {label}")
+            ax.fill_between(shown, mean - band, mean + band, color=colour, alpha=0.12, lw=0)
+        if not finite.all():
+            ax.axvline(shown[-1], color=GREY, ls=":", lw=1, label=f"{name} = ∞")
+        height = self.best_error if self.best_score is None else self.best_score
+        ax.plot(min(best, shown[-1]), height, "o", color=ink(ax), mfc="none", ms=13, label=f"best: {name} = {best:.3g}")
+        return caption(
+            ax,
+            name,
+            f"held-out {self._measure}",
+            f"Cross-validation on {folds:,} folds",
+            "" if self.ok else "NOT CERTIFIED",
+        )
+
+    def _curves(self) -> tuple[str, Array, list[str], Array, float]:
+        """Return the axis's parameter and its values, each curve's label and values, and the best value."""
+        values = self.errors if self.scores is None else self.scores
+        settings = self.settings or ({},) * len(self.kernels)
+        last = next(reversed(settings[0]), "kernel")
+
+        def label(k: int, without: str = "") -> str:
+            kernel = self.kernels[k]
+            others = [f"{name}={value!r}" for name, value in settings[k].items() if name not in ("kernel", without)]
+            is_along_axis = hasattr(kernel, without)
+            words = (
+                [type(kernel).__name__, *others]
+                if is_along_axis
+                else [repr(kernel), *(text for text in others if text not in repr(kernel))]
+            )
+            return ", ".join(words).replace("$", r"\$")
+
+        if len(self.Cs) == 1 and all(isinstance(each.get(last), numbers.Real) for each in settings):
+            xs, columns = np.unique([each[last] for each in settings], return_inverse=True)
+            if len(settings) % len(xs) == 0 and (columns.reshape(-1, len(xs)) == columns[: len(xs)]).all():
+                curves = values.reshape(-1, len(xs), values.shape[2])[:, np.argsort(columns[: len(xs)])]
+                labels = [label(k, last) for k in range(0, len(settings), len(xs))]
+                return last, xs.astype(float), labels, curves, settings[self._best_setting][last]
+        if np.isnan(self.Cs[0]):
+            raise ValueError("The plot needs a parameter with numbers for values, each once. Put it last in the grid.")
+        return "C", self.Cs, [label(k) for k in range(len(settings))], values, self.best.C
 
     def __repr__(self) -> str:
         return self._table().text()
@@ -173,7 +223,9 @@ def cross_validate(
     workers.require_n_jobs(n_jobs)
     tol = checks.positive("tol", tol)
     if scoring is not None:
-        import_module("svm_qp.selection.scoring").require_scoring(scoring)
+        from svm_qp.selection.scoring import require_scoring  # it loads scikit-learn
+
+        require_scoring(scoring)
     costs, settings = search_of(formulation, Cs, kernels, grid)
     problems = [with_setting(formulation, setting) for setting in settings]
     folds = folds_of(formulation, cv)

@@ -1,7 +1,16 @@
-"""LIBSVM's entry in the registry. It knows five problems, and a form is given to it only if it is one of them."""
+"""LIBSVM as a solver, called through scikit-learn's public classes.
+
+LIBSVM knows five problems, and is given a standard form only if that is one of them. Its kernel cache is float32, so
+its answer is right to about six digits. It can loop for ever and ignores Ctrl-C, so its iterations are capped and a
+long run goes to another thread.
+
+Source: Chang and Lin (2011), LIBSVM: a library for support vector machines.
+"""
 
 import importlib.metadata
+import warnings
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +19,11 @@ import scipy.sparse as sp
 from formulations.data import checks
 from formulations.kernels.standard import Polynomial, is_plain_rbf
 from formulations.nu_regression import wall_prices
-from formulations.numerics.arrays import EPS, Array, Matrix
+from formulations.numerics.arrays import EPS, Array, Matrix, dense
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
-from svm_qp.solvers import libsvm_calls
+from svm_qp.runtime import interrupts
 from svm_qp.solvers.base import Instance, Proposal, RefusedError, Settings, Solver, Structure
 
 _TOL = 1e-5
@@ -23,6 +32,8 @@ _WHOLE_ROWS = 5_000
 """Past here, LIBSVM reads so few rows of the Gram matrix that it had better compute them itself."""
 _HARD_BOUND = 1e30
 """Stands for an infinite bound, which scikit-learn does not take as a weight."""
+_LONG_ROWS = 400
+_UNUSED_SEEDS = np.random.RandomState(0)  # scikit-learn would otherwise draw from the user's global generator
 
 
 class Libsvm(Solver):
@@ -65,10 +76,10 @@ class Libsvm(Solver):
         limit = int(min(max(max_iter, 1), 2**31 - 1))
         bounds = np.minimum(form.u[: form.space.count], _HARD_BOUND)
         parameters = {"tol": tol * problem.scale, "max_iter": limit, **kernel, **problem.parameters}
-        model = libsvm_calls.fitted(problem.name, X, problem.y, bounds, **parameters)
-        if model is None:
+        model = _fitted(problem.name, X, problem.y, bounds, **parameters)
+        coefficients = None if model is None else dense(model.dual_coef_)
+        if coefficients is None or not np.isfinite(coefficients).all():
             return Proposal(None, "failed", message="it found no finite answer")
-        coefficients = model.dual_coef_.toarray() if sp.issparse(model.dual_coef_) else model.dual_coef_
         beta = np.bincount(model.support_, coefficients[0], form.space.count)
         alpha = np.maximum(form.sign * form.on_rows(beta), 0.0)
         if problem.name == "NuSVC":  # LIBSVM has divided them by rho
@@ -77,6 +88,35 @@ class Libsvm(Solver):
             alpha = wall_prices(beta, bounds, 2 * form.q[0])
         iterations = int(np.max(model.n_iter_))
         return Proposal(Candidate(alpha), "converged" if iterations < limit else "iteration_limit", iterations)
+
+
+@cache
+def sklearn_classes() -> dict[str, type]:
+    """Look up LIBSVM's classes once, since a program may later put our estimators in their place."""
+    from sklearn import svm
+
+    return {name: getattr(svm, name) for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")}
+
+
+def _fitted(name: str, K: Matrix, y: Array | None, bounds: Array, **parameters: object) -> Any:
+    """Fit the class of this name in `sklearn.svm` with these upper bounds. Return None if it finds no finite answer.
+
+    K is the Gram matrix, or the rows of the data if the parameters name a `kernel`.
+    """
+    from sklearn import config_context
+
+    model = sklearn_classes()[name](**{"kernel": "precomputed", **parameters})
+    model.random_state = _UNUSED_SEEDS
+
+    def fit() -> Any:
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            try:
+                return model.fit(K, y, sample_weight=bounds)
+            except ValueError:
+                return None
+
+    with warnings.catch_warnings(action="ignore"):
+        return fit() if K.shape[0] < _LONG_ROWS else interrupts.interruptible(fit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,15 +174,15 @@ def _points(space: Space, memory: float) -> tuple[Matrix, dict[str, Any]]:
     """The whole Gram matrix, or else the rows and the name of LIBSVM's own kernel. Its cache takes half the memory."""
     n = space.count
     own = _own_kernel(space)
-    cache = {"cache_size": min(memory / 2, 4.0 * n * n + 2**20) / 2**20}
+    cache_size = {"cache_size": min(memory / 2, 4.0 * n * n + 2**20) / 2**20}
     if 16 * n * n <= memory and (n <= _WHOLE_ROWS or own is None):
-        return space.gram(np.arange(n)), cache
+        return space.gram(np.arange(n)), cache_size
     if own is None:
         raise RefusedError(f"it lacks this kernel, and needs memory={16 * n * n:,} to be given the Gram matrix")
     X = space.X
     if sp.issparse(X):  # scikit-learn takes only 32-bit positions, and sorts them in place
         X = sp.csr_array((X.data.copy(), X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
-    return X, own | cache
+    return X, own | cache_size
 
 
 def _own_kernel(space: Space) -> dict[str, Any] | None:

@@ -17,7 +17,7 @@ from svm_qp import solve
 from svm_qp.cli import main
 from svm_qp.estimators import SVC
 from svm_qp.runtime.compiling import CompiledCode
-from svm_qp.solvers.native.loops import ALL_LOOPS, KERNEL_LOOPS
+from svm_qp.solvers.native.loops import ALL_LOOPS
 
 X, Y = blobs(0, 700, 4, 1.0)
 DATA = Dataset(X, Y)
@@ -44,22 +44,14 @@ def test_decomposition_in_numpy_is_certified_without_the_finish(f, uncompiled):
 
 
 @pytest.mark.parametrize("sizes", [[40, 30, 50, 45, 35, 40, 45], [8] * 14])
-def test_classes_in_portions_agree_with_scikit_learn(sizes):
+def test_many_classes_in_a_small_cache_agree_with_scikit_learn(sizes):
     y = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
     rows = X[: len(y)] + y[:, None] % 3
     given = {"gamma": 0.3, "decision_function_shape": "ovo"}
     ours = SVC(cache_size=0.075, **given).fit(rows, y)  # room for the Gram matrix of 99 rows
     theirs = sklearn.svm.SVC(tol=1e-9, **given).fit(rows, y)
-    assert set(ours.solved_by_) == {"libsvm"} and len(ours.certificate_) == len(theirs.intercept_)
+    assert set(ours.solved_by_) == {"native"} and len(ours.certificate_) == len(theirs.intercept_)
     np.testing.assert_allclose(ours.decision_function(rows), theirs.decision_function(rows), atol=1e-5)
-
-
-def test_an_estimator_counts_its_time_and_leaves_libsvm_once_the_code_is_in_use(uncompiled):
-    rows, y = blobs(0, 1500, 4, 3.0)
-    assert SVC().fit(rows, y).solved_by_ == ("libsvm",) and KERNEL_LOOPS.lost_seconds > 0
-    KERNEL_LOOPS.use()
-    assert SVC().fit(rows, y).solved_by_ == ("native",)
-    assert SVC(solver="libsvm").fit(rows, y).solved_by_ == ("libsvm",)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
-"""Small fits, whose problems LIBSVM proposes and which are finished and checked in bulk."""
+"""Fits of several problems, against each problem alone and against extended precision."""
 
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,11 +9,9 @@ import scipy.sparse as sp
 from sklearn.datasets import make_blobs
 
 from formulations import RBF, Laplacian, Linear, Polynomial
-from formulations.gram.whole import WholeGram
-from formulations.standard_form.stack import Stack
-from svm_qp.duality.stacked import judge_stack
+from svm_qp import NotCertifiedWarning
 from svm_qp.estimators import SVC, SVR, LinearSVR, NuSVC, NuSVR, OneClassSVM
-from svm_qp.solvers import libsvm_calls
+from svm_qp.solvers import libsvm
 
 KERNELS = [RBF(0.3), RBF(20), Laplacian(0.2), Linear(), Polynomial(3, 0.1, 1.0)]
 needs_long_double = pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="no extended precision here")
@@ -35,11 +34,11 @@ def long_gram(kernel, X):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("estimator", [SVC(C=2), NuSVC(nu=0.2), SVR(C=2), OneClassSVM(nu=0.3)], ids=repr)
-def test_a_stack_has_the_optimum_of_each_problem_alone(estimator, kernel):
+def test_libsvm_and_the_native_solver_find_the_same_optima(estimator, kernel):
     X, y, weights = blobs(1)
     X = np.hstack([X / 2, 2 * np.eye(4)[y] + np.random.default_rng(0).random((len(y), 4))])  # no optimum is w = 0
     alone = type(estimator)(**estimator.get_params() | {"kernel": kernel, "solver": "native"}).fit(X, y, weights)
-    together = estimator.set_params(kernel=kernel).fit(X, y, weights)
+    together = estimator.set_params(kernel=kernel, solver="libsvm").fit(X, y, weights)
     assert set(together.solved_by_) == {"libsvm"} and set(alone.solved_by_) == {"native"}
     for ours, theirs in zip(together.certificate_, alone.certificate_, strict=True):
         assert ours.ok and ours.relative_gap <= 1e-9
@@ -54,7 +53,6 @@ def test_a_stack_has_the_optimum_of_each_problem_alone(estimator, kernel):
 def test_the_bounds_hold_for_the_stored_model_in_extended_precision(kernel, seed, C):
     X, y, weights = blobs(seed)
     model = SVC(kernel=kernel, C=C).fit(X, y, weights)
-    assert model.solved_by_.count("libsvm") >= 4
     K = long_gram(kernel, X)
     table = np.zeros((len(y), 3), np.longdouble)
     table[model.support_] = -model.dual_coef_.T
@@ -72,52 +70,31 @@ def test_the_bounds_hold_for_the_stored_model_in_extended_precision(kernel, seed
         assert half_square + loss <= model.certificate_[k].primal
 
 
-@needs_long_double
-@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
-@pytest.mark.parametrize("n", [40, 300])
-def test_scores_are_within_their_allowance(kernel, n):
-    random = np.random.default_rng(n)
-    X = random.normal(size=(n, 3)) * random.choice([0.3, 1.0], (n, 1))
-    gram = WholeGram.of(kernel, X, np.arange(n), may_shift=False)
-    K = long_gram(kernel, X)
-    for points in (np.arange(n)[None], random.permutation(n).reshape(2, -1)):
-        beta = random.normal(size=points.shape) * (random.random(points.shape) < 0.5)
-        scores = gram.scores(points, beta, points)
-        true = [K[np.ix_(line, line)] @ weights for line, weights in zip(points, beta, strict=True)]
-        assert (np.abs(scores.value - true) <= scores.error).all()
-
-
-@pytest.mark.parametrize(
-    ("alpha", "b", "is_optimal"),
-    [([0.5, 0.5], -1, True), ([0.49, 0.49], -1, False), ([0.5, 0.5], -0.99, False), ([0.5 + 1e-7, 0.5], -1, False)],
-)
-def test_the_checker_accepts_only_the_optimum(alpha, b, is_optimal):
-    gram = WholeGram.of(Linear(), np.array([[0.0], [2.0]]), np.arange(2), may_shift=False)
-    sign, ones = np.array([[-1.0, 1.0]]), np.ones((1, 2))
-    stack = Stack(gram, np.arange(2)[None], sign, ones, ones, sign[None], np.zeros((1, 1)))
-    (certificate,) = judge_stack(stack, np.array([alpha]), np.array([[b]], float), 1e-9)
-    assert (certificate is not None) == is_optimal
-    assert not is_optimal or certificate.dual <= 0.5 <= certificate.primal
-
-
-@pytest.mark.parametrize("damage", [np.nan, np.inf, 0.0, 1e6])
+@pytest.mark.parametrize("damage", [0.0, 1e6])
 def test_a_wrong_proposal_never_becomes_the_model(damage, monkeypatch):
     X, y, _ = blobs(0)
     right = SVC(solver="native").fit(X, y)
-    honest = libsvm_calls.fitted
+    honest = libsvm._fitted
 
     def lying(*arguments, **keywords):
         model = honest(*arguments, **keywords)
         model.dual_coef_[0] = damage
         return model
 
-    monkeypatch.setattr(libsvm_calls, "fitted", lying)
-    model = SVC().fit(X, y)
+    monkeypatch.setattr(libsvm, "_fitted", lying)
+    model = SVC(solver="libsvm").fit(X, y)
     assert model.certificate_.ok and model.solved_by_[-1] == "libsvm"
     np.testing.assert_allclose(model.decision_function(X), right.decision_function(X), atol=1e-7)
 
 
-def test_libsvm_is_cut_off_and_the_result_names_who_took_over():
+@pytest.mark.parametrize("damage", [np.nan, np.inf])
+def test_a_proposal_that_is_not_finite_is_warned_of(damage, monkeypatch):
+    monkeypatch.setattr(libsvm, "_fitted", lambda *_, **__: SimpleNamespace(dual_coef_=np.array([[damage]])))
+    with pytest.warns(NotCertifiedWarning, match="libsvm gave no answer"):
+        assert not SVC(solver="libsvm").fit(*blobs(0)[:2]).certificate_.ok
+
+
+def test_a_large_cost_is_certified_and_the_result_names_the_solver():
     X, y, _ = blobs(0, (60, 60))
     model = SVC(kernel="linear", C=1e5).fit(X, y)
     assert model.solved_by_ == ("native",) and model.certificate_.ok
@@ -127,19 +104,19 @@ def test_libsvm_is_cut_off_and_the_result_names_who_took_over():
 def test_wide_sparse_rows_give_the_dense_model(kernel):
     X, y = sp.random(60, 400, 0.02, "csr", random_state=0), np.arange(60) % 3
     sparse, dense = SVC(kernel=kernel).fit(X, y), SVC(kernel=kernel).fit(X.toarray(), y)
-    assert sparse.solved_by_ == ("libsvm",) * 3
+    assert sparse.solved_by_ == ("native",) * 3
     np.testing.assert_allclose(sparse.decision_function(X), dense.decision_function(X.toarray()), atol=1e-9)
 
 
 def test_a_fit_leaves_the_global_random_state_alone():
     before = np.random.get_state()[1:3]
-    SVC().fit(*blobs(0)[:2])
+    SVC(solver="libsvm").fit(*blobs(0)[:2])
     np.testing.assert_equal(np.random.get_state()[1:3], before)
 
 
 def test_our_classes_can_stand_in_sklearn_svm(monkeypatch):
     monkeypatch.setattr("sklearn.svm.SVC", SVC)
-    assert set(SVC().fit(*blobs(0)[:2]).solved_by_) == {"libsvm"}
+    assert set(SVC(solver="libsvm").fit(*blobs(0)[:2]).solved_by_) == {"libsvm"}
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint64, np.int8, np.float16, np.float32, bool, object])

@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from svm_qp.core.solution import Solution
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's colours for colour-blind readers. Shape or dash always says the same as colour does.
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#808080"
+COLOURS, DASHES, MARKERS = (BLUE, ORANGE, GREEN, PURPLE), ("-", "--", ":", "-."), "os^Dv"
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -46,16 +45,3 @@ def caption(ax: "Axes", x: str, y: str, *title: str) -> "Axes":
         for text in legend.get_texts():
             text.set_parse_math(False)
     return ax
-
-
-def uncertified_note(solution: Solution) -> str:
-    """A line for the title of an answer that is not certified."""
-    certificate = solution.certificate
-    return "" if certificate.ok else f"NOT CERTIFIED: relative gap {certificate.relative_gap:.1e}"
-
-
-def require_solution(solution: Any) -> None:
-    """Refuse anything else in words that say what to pass."""
-    if not isinstance(solution, Solution):
-        raise ValueError(f"Expected a solution, such as solve(SoftMargin(data)), not {type(solution).__name__}.")
-    solution._require_model("cannot be drawn")
