@@ -13,8 +13,9 @@ import scipy.sparse as sp
 
 from formulations.data.dataset import Dataset
 from formulations.derivation import quad_form
+from formulations.derivation.reading import GramFactor
 from formulations.kernels.kernel import Kernel, is_precomputed
-from formulations.numerics.arrays import Array, Matrix, dense
+from formulations.numerics.arrays import Array, Matrix, dense, rows_at
 from formulations.standard_form.kernel_space import MAX_FACTOR_ROWS, KernelSpace
 from svm_qp.runtime import interrupts
 
@@ -33,7 +34,7 @@ class Coordinates:
 
     rows: Matrix
     points: tuple[Matrix, ...] = ()
-    factor: Array | None = None
+    factor: GramFactor | None = None
     landmarks: Matrix | None = None
     shift: float = 0.0
     _shifted: tuple[KernelSpace, Array] | None = None  # the space, if it is shifted, and the rows' positions in it
@@ -57,7 +58,9 @@ class Coordinates:
         L = interrupts.interruptible(lambda: quad_form.factor(K, tolerance=np.inf if kernel.psd else 1e-10))[1].T
         parts = [L[np.searchsorted(used, rows)] for rows in (kept, *places)]
         shifted = (space, np.searchsorted(used, kept)) if space.is_shifted else None
-        return cls(parts[0], (*parts[1:],), L, space.landmarks, space.diagonal_shift, shifted)
+        rows, landmarks, shift = rows_at(X, used), space.landmarks, space.diagonal_shift
+        factor = GramFactor(L, lambda i, j: kernel(rows_at(rows, i), rows_at(landmarks, j)), shift)
+        return cls(parts[0], (*parts[1:],), factor, landmarks, shift, shifted)
 
     def added_scores(self, weights: Array) -> Array | float:
         """The rows' scores on a shifted Gram matrix, less those that the model with these weights predicts."""
@@ -66,22 +69,13 @@ class Coordinates:
         space, rows = self._shifted
         return np.asarray(space.added_scores(weights)[rows])
 
-    @property
-    def gram_error(self) -> float:
-        """About the norm of K - L L'."""
-        return 0.0 if self.factor is None else 2e-15 * float(self._eigenvalues.max())
-
-    @property
-    def _eigenvalues(self) -> Array:
-        return np.maximum(np.sum(np.asarray(self.factor) ** 2, axis=0), 1e-300)
-
     def weights_of(self, w: Array) -> Array:
-        """w itself, or the coefficients beta of the landmarks, with w = L' beta. The columns of L are orthogonal."""
-        return w if self.factor is None else np.asarray(self.factor @ (w.T / self._eigenvalues).T)
+        """w itself, or the coefficients beta of the landmarks, with w = L' beta."""
+        return w if self.factor is None else self.factor.coefficients(w)
 
     def w_of(self, weights: Array) -> Array:
         """The inverse of `weights_of`."""
-        return weights if self.factor is None else np.asarray(self.factor.T @ weights)
+        return weights if self.factor is None else np.asarray(self.factor.rows.T @ weights)
 
 
 def _with_points(X: Matrix, points: Sequence[Matrix], precomputed: bool) -> tuple[Matrix, list[Array]]:

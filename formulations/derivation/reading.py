@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +85,23 @@ def in_shape(value: Any, shape: Shape) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
+class GramFactor:
+    """The rows on which a kernel model is stated: L with orthogonal columns, and L L' = K + shift I to rounding.
+
+    Attributes:
+        kernel_values: Computes the block of K at some rows and columns, from the kernel itself.
+    """
+
+    rows: Array
+    kernel_values: Callable[[Array, Array], Array]
+    shift: float
+
+    def coefficients(self, w: Array) -> Array:
+        """The shortest beta with w = L' beta."""
+        return np.asarray(self.rows @ (w.T / np.maximum(np.sum(self.rows**2, axis=0), 1e-300)).T)
+
+
+@dataclass(frozen=True, eq=False)
 class Primal:
     """A problem with names.
 
@@ -96,6 +113,7 @@ class Primal:
         source: The user's cvxpy problem.
         as_read: Each of its constraints by its id, as it was read before loops were stacked.
             A cone whose multiplier is a `ConePart` has no entry.
+        factor: Under a kernel, the rows that the problem was stated on.
     """
 
     problem: Problem
@@ -107,6 +125,7 @@ class Primal:
     labels: Node | None
     source: "cp.Problem"
     as_read: dict[int, Constraint]
+    factor: GramFactor | None = None
 
 
 class Letters:

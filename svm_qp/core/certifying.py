@@ -1,7 +1,7 @@
 """The checker's public face: judge anyone's answer, or a primal against a dual."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -103,12 +103,9 @@ def _certify_derived(stated: Stated, given: dict[str, Any], values: Any, multipl
     if not (values or multipliers):
         raise ValueError("certify needs an answer to judge: give alpha, w or both.")
     bracket, certificate = judging.bracket_and_certificate(stated.derivation, values, multipliers, tol)
-    certificate = replace(certificate, shift=stated.coordinates.shift)
     if stated.coordinates.factor is None or math.isinf(certificate.relative_gap):
         return certificate
     found = bracket.named_values()
-    beta = stated.coordinates.weights_of(np.atleast_1d(found["w"]))
-    certificate = stated.with_kernel_rounding(certificate, beta, stated.alpha_at(bracket.dual.best.point))
     has_model = "rho" not in found or found["rho"] > 0
     return stated.with_shift_effect(certificate, stated.model(found)[0]) if has_model else certificate
 

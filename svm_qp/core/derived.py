@@ -24,9 +24,7 @@ from formulations.standard_form.form import Candidate
 from svm_qp.core.model import Model
 from svm_qp.core.solution import ROLES, Solution, primal_side
 from svm_qp.duality import shift
-from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.reasons import Reason
 from svm_qp.solvers.derived.bracket import Bracket
 from svm_qp.stats import Stats
 
@@ -54,7 +52,7 @@ class Stated:
 
     @cached_property
     def derivation(self) -> Derivation:
-        return derive(primal_of(self.program, is_svm=True))
+        return derive(replace(primal_of(self.program, is_svm=True), factor=self.coordinates.factor))
 
     def model(self, values: Any) -> tuple[Model, float]:
         """The decision function at these values of the variables, and what w and b were divided by to give it."""
@@ -104,7 +102,7 @@ class Stated:
 
         return Solution(
             formulation,
-            self.with_kernel_rounding(certificate, unit * model.weights, alpha),
+            certificate,
             stats,
             w=model.weights if formulation.kernel == Linear() else None,
             b=model.b,
@@ -163,22 +161,7 @@ class Stated:
             margin = shift.spread(np.asarray(data.y, float)[data.kept])
         else:
             margin = abs(model.b) if task == "outliers" and model.b else 1.0
-        return shift.with_effect(replace(certificate, shift=self.coordinates.shift), changes, margin)
-
-    def with_kernel_rounding(self, certificate: Certificate, beta: Array, alpha: Array | None = None) -> Certificate:
-        """The factor gives K only to rounding. A change E of K moves the optimum by about alpha' E beta."""
-        if self.coordinates.factor is None or math.isinf(certificate.relative_gap):
-            return certificate
-        length = float(np.linalg.norm(beta))
-        pull = length if alpha is None or not alpha.any() else float(np.linalg.norm(alpha))
-        charge = self.coordinates.gram_error * pull * length
-        primal, dual = certificate.primal + certificate.sense * charge, certificate.dual - certificate.sense * charge
-        gap = relative_gap(primal, dual) if primal * dual > 0 else certificate.relative_gap
-        widened = replace(certificate, primal=primal, dual=dual, relative_gap=gap, shift=self.coordinates.shift)
-        widened = replace(widened, allowance=certificate.allowance + 2 * charge)
-        if certificate.ok and not gap <= certificate.tol:
-            return widened.faulted(Reason.GAP, gap=gap, tol=certificate.tol).faulted(Reason.ROUNDING)
-        return widened
+        return shift.with_effect(certificate, changes, margin)
 
 
 def _combinations(term: Node, rows: Matrix) -> Iterator[tuple[bool, Node]]:

@@ -61,7 +61,6 @@ class SavedDerived(SavedModel):
         if set(given) != {"w", "b", "rho"}.intersection(stated.program.variables):
             return explained(void(tol), faults or [(Reason.OTHER_MODEL, {})])
         certificate = certificate_of(stated, given, tol)
-        certificate = stated.with_kernel_rounding(certificate, self._unit * self._model.weights, self.alpha)
         model, unit = stated.model(given)
         certificate = stated.with_shift_effect(certificate, model)
         same = [np.array_equal(np.asarray(model.labels), np.asarray(self._model.labels)), unit == self._unit]

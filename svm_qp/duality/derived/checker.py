@@ -1,6 +1,7 @@
 """From a primal point and a dual point to a certificate, by weak duality."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from formulations.derivation.reading import Primal
 from svm_qp.duality.bounds import gap_between
 from svm_qp.duality.certificate import KKT, Certificate
 from svm_qp.duality.derived.agreement import disagreement
+from svm_qp.duality.derived.kernel import factor_charge
 from svm_qp.duality.derived.lagrangian import Lagrangian
 from svm_qp.duality.derived.region import Standing
 from svm_qp.duality.reasons import Reason
@@ -24,12 +26,15 @@ def certify(primal: Primal, x: Standing, lagrangian: Lagrangian, tol: float, kkt
         void = Certificate(*bounds, math.inf, 0.0, tol, "", kkt, np.zeros(0), False, sense=sense)
         return void.faulted(Reason.MISREAD, how=how)
     upper, lower = region.upper_bound(x, lagrangian.multipliers), lagrangian.least_value(x.point)
-    high, low = upper.rounded_up(), lower.rounded_down()
+    charge = factor_charge(primal, x.point, lagrangian) if math.isfinite(upper.value + lower.value) else 0.0
+    high, low = upper.rounded_up() + charge, lower.rounded_down() - charge
     if low > high:  # rounding has hidden that x is infeasible
         high = math.inf
-    allowance = upper.allowance + lower.allowance
+    allowance = upper.allowance + lower.allowance + 2 * charge
     gap = gap_between(high, low, allowance)
     certificate = Certificate(sense * high, sense * low, gap, allowance, tol, "", kkt, np.zeros(0), False, sense=sense)
+    if primal.factor is not None:
+        certificate = replace(certificate, shift=primal.factor.shift)
     if math.isinf(high):
         certificate = certificate.faulted(Reason.NO_FEASIBLE_POINT)
     if math.isinf(low):

@@ -11,7 +11,7 @@ come from pushing each weight down the expressions, as reverse-mode differentiat
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -74,6 +74,7 @@ class Lagrangian:
         self.weights: dict[Apply, Array] = {}
         self.q: dict[Unknown, Array] = {}
         self.g: dict[Unknown, Ball] = {}
+        self._products: list[tuple[Node, Node]] = []
         self._forms: list[tuple[Apply, float]] = []
         self._constants: list[Ball] = []
         self._arriving: dict[Node, list[Node]] = defaultdict(list)
@@ -102,6 +103,8 @@ class Lagrangian:
         elif isinstance(node, Apply):
             self._replace_atom(node, weight, dual)
         else:
+            if isinstance(node, MatMul | Multiply):
+                self._products.append((node, weight))
             for arg, share in _adjoint(node, weight):
                 self._arriving[arg].append(share)
 
@@ -139,6 +142,14 @@ class Lagrangian:
         node = Unknown(ball.value.shape)
         self._values[node], self._radii[node] = ball.value, ball.error
         return node
+
+    def products_with(self, x: Unknown) -> Iterator[tuple[Array, Array]]:
+        """Each constant array that multiplies this variable before any other does, and the weight on the product."""
+        for node, weight in self._products:
+            constant, other = node.args if node.args[0].constant else node.args[::-1]
+            inner = [each for each in walk(other) if not each.constant]
+            if constant.shape and x in inner and other.affine and not any(isinstance(each, MatMul) for each in inner):
+                yield dense(self._at.value(constant)), self._at.value(weight)
 
     def is_negligible(self, x: Unknown) -> Array:
         """Which entries of the variable's coefficient g are 0 but for the rounding of their own terms."""

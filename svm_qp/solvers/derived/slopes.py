@@ -131,8 +131,8 @@ class _Proposal:
         atoms = _outermost_atoms(core)
         steps = [step for atom in atoms for step in known.steps.get(atom, [])]
         handed_down = [weight for atom in atoms for weight in self._handed_down.get(atom, [])]
-        if not (steps or handed_down or _is_smooth(node)):
-            steps = [step for step in known.unclaimed if not _is_smooth(step.atom)]
+        if not (steps or handed_down or node.atom == SQUARE):
+            steps = [step for step in known.unclaimed if _are_akin(step.atom, node)]
         for step in steps:
             share = np.ones(())
             if step.atom is core and not handed_down:  # several stated atoms may have become this one
@@ -200,7 +200,7 @@ def _completed(node: Apply, args: list[Node], g: list[Array | None]) -> list[Arr
         rest = _unless_rounding(atom.sign - np.nansum(slopes, axis=0))
         return [np.where(missing[k], rest * (best == k), slopes[k]) for k in range(len(args))]
     if isinstance(atom, Log | Power) and atom.curvature < 0:  # a level line lies above neither
-        return [np.where(slopes[0] == 0, -EPS, slopes[0])]
+        return [np.where(slopes[0] >= 0, -EPS, slopes[0])]
     if isinstance(atom, RelativeEntropy):
         return [
             np.where(missing[0], 1 + np.maximum(np.log(np.abs(slopes[1])), -750), slopes[0]),
@@ -244,6 +244,11 @@ def _least_weight(node: Apply, weight: Array) -> Array:
 
 def _is_smooth(node: Apply) -> bool:
     return not isinstance(node.atom, PositivePart | Maximum | Largest | Norm)
+
+
+def _are_akin(simplified: Apply, stated: Apply) -> bool:
+    """Whether simplification could have made the one from the other."""
+    return simplified.atom == stated.atom or not (_is_smooth(simplified) or _is_smooth(stated))
 
 
 def _outermost_atoms(node: Node) -> list[Node]:
