@@ -11,10 +11,8 @@ from formulations.numerics.arrays import Array
 from svm_qp.core.certifying import certify
 from svm_qp.core.solving import attempt
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.checker import judge
 from svm_qp.duality.reasons import Reason
 from svm_qp.solvers.native.multiclass import solve_crammer_singer
-from svm_qp.solvers.native.narrow import solve_narrow
 
 _STRETCHES = (0.0, 1e-13, 1e-12, 1e-11, 1e-10)
 """A slightly longer W clears the margins by more than rounding, which C would otherwise multiply."""
@@ -36,8 +34,8 @@ def fit_linear(problem: Formulation, solver: str, tol: float) -> LinearFit:
     """By a native method made for this problem, if that is allowed and is certified. Otherwise as `solve` would."""
     is_joint = isinstance(problem, Custom) and problem.function is crammer_singer
     special = None
-    if isinstance(solver, str) and solver.lower() in ("auto", "native"):
-        special = _jointly(problem, tol) if is_joint else _narrowly(problem, tol)
+    if is_joint and isinstance(solver, str) and solver.lower() in ("auto", "native"):
+        special = _jointly(problem, tol)
     if special and (special.certificate.ok or (is_joint and _is_final(special, solver))):
         return special
     result = attempt(problem, solver, tol=tol)
@@ -59,17 +57,6 @@ def judge_linear(problem: Formulation, w: Array, alpha: Array, tol: float) -> Ce
         others = alpha * (problem.y[:, None] != np.arange(w.shape[1]))
         multipliers = {"margin": others, "slack": np.maximum(problem.C * problem.s - others.sum(axis=1), 0.0)}
     return certify(problem, values={"w": w, "xi": xi}, multipliers=multipliers, tol=tol)
-
-
-def _narrowly(problem: Formulation, tol: float) -> LinearFit | None:
-    if not problem.has_standard_form():
-        return None
-    form = problem.standard_form()
-    if (found := solve_narrow(form)) is None:
-        return None
-    point, steps = found
-    certificate = judge(form, point, tol).certificate
-    return LinearFit(point.w, problem.alpha_from_form(form, point.alpha), certificate, "native", steps)
 
 
 def _jointly(problem: Formulation, tol: float) -> LinearFit:

@@ -1,6 +1,6 @@
 """Forms with few dense columns and no intercept, where a step is one small Cholesky factorisation.
 
-These methods have no safeguards and little fixed cost. Where one fails, the caller turns to the general solver.
+These methods have no safeguards and little fixed cost. Where one fails, the solver turns to its general method.
 
 Sources: Mangasarian (2002), A finite Newton method for classification. Ferris and Munson (2002), Interior-point
 methods for massive support vector machines, with Mehrotra's corrector as in Nocedal and Wright (2006), section 16.6.
@@ -24,11 +24,19 @@ _LAST_GAP = 1e-11
 _ROUNDING = 1e-12
 
 
+def is_narrow(form: StandardForm) -> bool:
+    """Whether the form has few dense columns, no intercept, and on every row the hinge or on every row its square."""
+    space = form.space
+    if not space.explicit or sp.issparse(space.X) or len(form.q) or len(form.side_rows) or form.lower is not None:
+        return False
+    is_uniform = (form.d > 0) & np.isinf(form.u) if len(form.curved) else (form.u > 0) & np.isfinite(form.u)
+    columns = space.dimension
+    return bool(columns <= _MOST_COLUMNS and len(form) * columns**2 <= _MOST_WORK and is_uniform.all())
+
+
 def solve_narrow(form: StandardForm) -> tuple[Candidate, int] | None:
-    """The optimum and the number of steps, or None. Every row must have the hinge, or every row the squared hinge."""
+    """Return the optimum of a narrow form and the number of steps, or None if the method fails."""
     X = form.space.X
-    if sp.issparse(X) or X.shape[1] > _MOST_COLUMNS or len(form) * X.shape[1] ** 2 > _MOST_WORK:
-        return None
     A = form.sign[:, None] * form.on_rows(X)
     with np.errstate(all="ignore"):
         return _newton(form, A) if len(form.curved) else _interior_point(form, A)

@@ -27,6 +27,7 @@ from svm_qp.solvers.native.kernel import numpy_steps
 from svm_qp.solvers.native.kernel.method import solve_kernel
 from svm_qp.solvers.native.kernel.penalised import solve_penalised
 from svm_qp.solvers.native.loops import KERNEL_LOOPS, LINEAR_LOOPS, kernel_seconds, linear_seconds
+from svm_qp.solvers.native.narrow import is_narrow, solve_narrow
 
 _SMALL_WORK = 3e7
 _WIDE = 20
@@ -66,6 +67,9 @@ class Native(Solver):
         compiled = options.pop("compiled", None)
         if options:
             raise ValueError(f"native has no option {', '.join(map(repr, options))}. It has 'max_iter' and 'compiled'.")
+        is_unsteered = not (settings.options or settings.start or settings.expired)
+        if is_unsteered and is_narrow(form) and (found := solve_narrow(form)):
+            return Proposal(found[0], "converged", found[1])
         budget = Budget(settings, max_iter)
         method, lacking = _choose_method(form, compiled)
         with going_without(*lacking):
