@@ -9,9 +9,9 @@ import inspect
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from formulations import Dataset, SoftMargin, SquaredHinge
+from formulations import Dataset
+from formulations.liblinear import LinearProblems
 from formulations.numerics.arrays import Array, dense
 from svm_qp.core.certifying import certify
 from svm_qp.core.solving import attempt
@@ -25,14 +25,10 @@ def certificate(model: Any, data: Dataset, tol: float) -> Certificate:
             'audit takes a LinearSVC with penalty="l2" and multi_class="ovr", the defaults. '
             f"This one has penalty={model.penalty!r} and multi_class={model.multi_class!r}."
         )
-    X = data.X
-    w = dense(model.coef_)[0]
-    if model.fit_intercept:
-        constant = np.full((len(data), 1), float(model.intercept_scaling))
-        X = sp.hstack([X, constant]) if sp.issparse(X) else np.hstack([X, constant])
-        w = np.append(w, model.intercept_ / model.intercept_scaling)
-    weighted = Dataset(X, data.y, sample_weight=data.sample_weight * _class_weights(model, data)[data.y])
-    problem = (SoftMargin if model.loss == "hinge" else SquaredHinge)(weighted, model.C, intercept=False)
+    constant = float(model.intercept_scaling) if model.fit_intercept else 0.0
+    problems = LinearProblems(model.loss, model.C, constant, class_weight=_class_weights(model, data))
+    (problem,) = problems.on(data, np.asarray(data.y))
+    (w,) = problems.joined(dense(model.coef_), np.atleast_1d(model.intercept_))
     fitted = certify(problem, w=w, tol=tol)
     if fitted.ok:
         return fitted
