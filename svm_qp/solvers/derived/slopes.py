@@ -276,8 +276,9 @@ def _stationary(lagrangian: Lagrangian, compensated: bool) -> Lagrangian:
     ones. These are Gauss-Newton steps. An entry that the checker puts back into its domain stays fixed thereafter.
     """
     region, best, fixed = lagrangian.region, lagrangian, np.zeros((), bool)
+    stalls = 0
     for _ in range(_ROUNDS):
-        if _worst_residual(best) == 0 or limits.current().overdue:
+        if _worst_residual(best) == 0 or stalls > 1 or limits.current().overdue:
             break
         rules = [rule for rule in lagrangian.multipliers if rule.relation != "<<"]
         slots = [(node, k) for node, g in lagrangian.slopes.items() for k in range(len(g))]
@@ -305,6 +306,7 @@ def _stationary(lagrangian: Lagrangian, compensated: bool) -> Lagrangian:
         if trial.slopes.keys() != slopes.keys():
             break
         fixed = fixed | (np.abs(_entries(trial, rules, slots) - before - step) > np.abs(step) / 2 + 1e-15 * unit)
+        stalls += _worst_residual(trial) > _worst_residual(best) / 2
         lagrangian, best = trial, min(best, trial, key=_worst_residual)
     return best
 
