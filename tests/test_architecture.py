@@ -13,11 +13,12 @@ import formulations
 import svm_qp
 
 LAYERS = [
-    *(f"formulations.{name}" for name in ["naming", "numerics", "data", "kernels", "gram", "standard_form"]),
+    *(f"formulations.{name}" for name in ["naming", "numerics", "data", "kernels", "standard_form"]),
     *(f"formulations.{name}" for name in ["derivation", "base"]),
     "formulations",
     *(f"svm_qp.{name}" for name in ["runtime", "text", "stats", "duality"]),
-    *(f"svm_qp.solvers.{name}" for name in ["base", "linalg", "gram", "finish", "via_cvxpy", "derived", "native"]),
+    *(f"svm_qp.solvers.{name}" for name in ["base", "linalg", "gram", "spaces", "finish"]),
+    *(f"svm_qp.solvers.{name}" for name in ["via_cvxpy", "derived", "native"]),
     *(f"svm_qp.{name}" for name in ["solvers", "core", "storage", "selection", "exact", "estimators"]),
     *(f"svm_qp.{name}" for name in ["auditing", "theory", "homework", "grading", "files", "plot", "explorer", "cli"]),
     "svm_qp.__main__",
@@ -73,6 +74,11 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_the_project_uses_no_released_path():
     assert [(a, b) for a, b in imports() if b.startswith(("svm_qp.", "formulations.")) and b not in MODULES] == []
+
+
+def test_formulations_only_state_problems():
+    machinery = ("svm_qp", "numba", "llvmlite", "joblib", "threadpoolctl", "concurrent", "multiprocessing")
+    assert [(a, b) for a, b in imports() if a.startswith("formulations") and b.startswith(machinery)] == []
 
 
 def test_the_checker_imports_no_solver():

@@ -4,7 +4,7 @@ Under a kernel they are the rows of a factor L of the Gram matrix, K = L L'. A m
 tell them from the images of the data, by the representer theorem.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,9 +15,11 @@ from formulations.data.dataset import Dataset
 from formulations.derivation import quad_form
 from formulations.derivation.reading import GramFactor
 from formulations.kernels.kernel import Kernel, is_precomputed
-from formulations.numerics.arrays import Array, Matrix, dense, rows_at
-from formulations.standard_form.kernel_space import MAX_FACTOR_ROWS, KernelSpace
-from svm_qp.runtime import interrupts
+from formulations.numerics.arrays import Array, Matrix, dense, rows_at, used_columns
+from formulations.standard_form.kernel_space import KernelSpace
+from formulations.standard_form.space import Space
+
+MAX_FACTOR_ROWS = 4_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Coordinates:
             )
         space = KernelSpace(kernel, X, used)
         K = space.gram(np.arange(len(used)))
-        L = interrupts.interruptible(lambda: quad_form.factor(K, tolerance=np.inf if kernel.psd else 1e-10))[1].T
+        L = quad_form.factor(K, tolerance=np.inf if kernel.psd else 1e-10)[1].T
         parts = [L[np.searchsorted(used, rows)] for rows in (kept, *places)]
         shifted = (space, np.searchsorted(used, kept)) if space.is_shifted else None
         rows, landmarks, shift = rows_at(X, used), space.landmarks, space.diagonal_shift
@@ -76,6 +78,28 @@ class Coordinates:
     def w_of(self, weights: Array) -> Array:
         """The inverse of `weights_of`."""
         return weights if self.factor is None else np.asarray(self.factor.rows.T @ weights)
+
+
+def factor(space: Space) -> tuple[Matrix, Callable[[Array], Array]]:
+    """Coordinates L of a space's points, so that L L' is their Gram matrix, and the map from theirs to a w.
+
+    Under a kernel, K = U diag(lambda) U' gives L = U sqrt(lambda), less the directions that are only rounding.
+    """
+    count, dimension = space.count, space.dimension
+    if space.explicit:
+        X, used = used_columns(space.X)
+        return X, lambda w: np.bincount(used, w, dimension)
+    if count > MAX_FACTOR_ROWS:
+        raise ValueError(
+            f"A kernel problem goes to cvxpy as a dense {count:,} x {count:,} factor, and the "
+            f'limit is {MAX_FACTOR_ROWS:,} rows. Use solver="native", which needs no factor.'
+        )
+    values, vectors = np.linalg.eigh(space.gram(np.arange(count)))
+    keep = values > 1e-13 * values[-1]
+    if not keep.any():
+        return np.zeros((count, 1)), lambda w: np.zeros(count)
+    vectors, roots = vectors[:, keep], np.sqrt(values[keep])
+    return vectors * roots, lambda w: vectors @ (w / roots)
 
 
 def _with_points(X: Matrix, points: Sequence[Matrix], precomputed: bool) -> tuple[Matrix, list[Array]]:

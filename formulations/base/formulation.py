@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from formulations.base.coordinates import Coordinates
+from formulations.base.coordinates import Coordinates, factor
 from formulations.base.derived_statement import DerivedStatement, is_numeric_array, notes_on, stand_ins, with_symbols
 from formulations.base.scores import other_score
 from formulations.base.statement import Statement
@@ -127,7 +127,8 @@ class Formulation(Named, ABC):
             return self.stated_on(rows)
 
     def _rows_to_state(self) -> Matrix:
-        return self.standard_form().sample_coordinates
+        form = self.standard_form()
+        return form.sample_points if form.space.explicit else factor(form.space)[0]
 
     # For the way through the derived dual.
 

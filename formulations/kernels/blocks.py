@@ -24,14 +24,10 @@ class Decay:
     """The error of values exp(-t): at most relative(i, t) exp(-t) + absolute_i in row i.
 
     `relative` must be concave and rising in t, so that a sum's error can be bounded without its terms.
-
-    Attributes:
-        is_symmetric: Whether the bound for row i also holds in column i of K(A, A).
     """
 
     relative: Callable[[Index, Array | float], Array]
     absolute: Array
-    is_symmetric: bool = False
 
 
 @with_released_field("roughness", "relative_error")

@@ -12,8 +12,6 @@ import numpy as np
 
 from formulations.data.errors import NotPSDError
 from formulations.numerics.arrays import EPS, Array, spans
-from svm_qp.runtime import interrupts
-from svm_qp.solvers.linalg.lapack import cholesky
 
 _EPS32 = float(np.finfo(np.float32).eps)
 _TINY = float(np.finfo(float).tiny)
@@ -140,13 +138,25 @@ def _eigenvalue_tolerance(K: Array) -> float:
 
 
 def _has_cholesky_factor(K: Array, diagonal: Array | float) -> bool:
-    """Whether K plus this diagonal is positive definite. K is overwritten."""
+    """Whether K plus this diagonal is positive definite. K is overwritten.
+
+    The factorisation is the left-looking one, by panels, so that Ctrl-C never waits for more than one panel.
+    """
+    from scipy.linalg import lapack, solve_triangular
+
     K.flat[:: len(K) + 1] += diagonal
-    return not cholesky(K.T)
+    for panel in spans(len(K), 512):
+        K[panel.start :, panel] -= K[panel.start :, : panel.start] @ K[panel, : panel.start].T
+        L, failed = lapack.dpotrf(K[panel, panel], lower=True)
+        if failed:
+            return False
+        if panel.stop < len(K):
+            K[panel.stop :, panel] = solve_triangular(L, K[panel.stop :, panel].T, lower=True, check_finite=False).T
+    return True
 
 
 def _least_eigenvalue(K: Array) -> float:
-    return float(interrupts.interruptible(lambda: np.linalg.eigvalsh(K))[0])
+    return float(np.linalg.eigvalsh(K)[0])
 
 
 def _estimate_least_eigenvalue(K: Array) -> float:

@@ -80,7 +80,7 @@ class ExpansionError:
         if self._any_far:
             far = squares > FAR
             absolute[far] += np.exp(-_redone_up_to(squares[far])) / EPS
-        self.decay = Decay(self._relative, absolute, is_symmetric=not self._any_far)
+        self.decay = Decay(self._relative, absolute)
 
     @cached_property
     def relative_error(self) -> Array:
@@ -108,20 +108,21 @@ def _redone_up_to(squares: Array) -> Array:
     return np.where(squares > _REMOTE, LAST_EXPONENT, _NEGLIGIBLE)
 
 
-def by_differences(X: Array, gamma: float) -> Blocks:
-    """exp(-gamma |x_i - x_j|^2) without the expansion: slower, but its error does not grow with |x|."""
+def by_differences(A: Array, B: Array, gamma: float) -> Blocks:
+    """exp(-gamma |a_i - b_j|^2) without the expansion: slower, but its error does not grow with |x|."""
     from scipy.spatial.distance import cdist
 
-    slope = summation_error(X) + 1.5
-    largest = min(4 * gamma * squared_norms(X - centre_of(X)).max(), LAST_EXPONENT)
+    slope = max(summation_error(A), summation_error(B)) + 1.5
+    centre = centre_of(B)
+    largest = min(4 * gamma * max(squared_norms(X - centre).max() for X in (A, B)), LAST_EXPONENT)
 
     def at(rows: Index, columns: Index) -> Array:
-        return np.asarray(np.exp(-gamma * cdist(X[rows], X[columns], "sqeuclidean")))
+        return np.asarray(np.exp(-gamma * cdist(A[rows], B[columns], "sqeuclidean")))
 
     def relative(rows: Index, t: Array | float) -> Array:
         return np.asarray(EXP_ERROR + slope * np.minimum(t, largest))
 
-    decay = Decay(relative, np.full(len(X), UNDERFLOW), is_symmetric=True)
+    decay = Decay(relative, np.full(len(A), UNDERFLOW))
     return Blocks(at, EXP_ERROR + slope * largest, decay)
 
 

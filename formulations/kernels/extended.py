@@ -4,6 +4,7 @@ The error bounds are worst cases. Only formulas that are positive semidefinite i
 this precision, a matrix of rounded values is not.
 """
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +15,6 @@ from formulations.kernels.standard import RBF, Laplacian, Linear, Polynomial
 from formulations.numerics import double_double
 from formulations.numerics.arrays import Array, Matrix, dense, spans, used_columns
 from formulations.numerics.double_double import DECAY_ERROR, LAST_EXPONENT, ROUNDING, Double
-from svm_qp.runtime import limits, threads
 
 Values = Callable[[Array, Array], tuple[Double, Array]]
 """From two sets of rows to K(A, B), and a bound on the error of each entry."""
@@ -46,18 +46,15 @@ def values_of(kernel: Kernel) -> Values | None:
     return None
 
 
-def scores(values: Values, A: Matrix, B: Matrix, beta: Array) -> tuple[Double, Array]:
+def scores(values: Values, A: Matrix, B: Matrix, beta: Array, deadline: float) -> tuple[Double, Array]:
     """K(A, B) beta and a bound on its error, which is not finite if a number overflows or time runs out."""
     high, low = np.zeros((2, A.shape[0]))
     error = np.zeros(A.shape[0])
-    deadline = limits.current().deadline
-
-    def strip(rows: slice) -> None:
+    for rows in spans(len(high), _TILE_ROWS):
         total = Double(high[rows], low[rows])
         for part in spans(len(beta), _TILE_COLUMNS):
-            if limits.passed(deadline):
-                error[rows] = np.inf
-                return
+            if time.perf_counter() > deadline:
+                return Double(high, low), np.full_like(error, np.inf)
             with np.errstate(all="ignore"):
                 K, of_values = values(*_dense_pair(A[rows], B[part]))
                 sums, of_sums = K.row_dots(Double.of(beta[part]))
@@ -65,8 +62,6 @@ def scores(values: Values, A: Matrix, B: Matrix, beta: Array) -> tuple[Double, A
                 error[rows] += of_values @ np.abs(beta[part]) + of_sums + of_total + _UNDERFLOW
                 total += sums
         high[rows], low[rows] = total.high, total.low
-
-    threads.each(strip, spans(len(high), _TILE_ROWS))
     return Double(high, low), error
 
 

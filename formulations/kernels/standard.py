@@ -186,7 +186,7 @@ class Laplacian(_Radial):
         def relative(rows: Index, t: Array | float) -> Array:
             return np.asarray(EXP_ERROR + slope * np.minimum(t, largest[rows]))
 
-        decay = Decay(relative, np.full(A.shape[0], UNDERFLOW), is_symmetric=True)
+        decay = Decay(relative, np.full(A.shape[0], UNDERFLOW))
         return Blocks(at, relative(slice(None), LAST_EXPONENT), decay)
 
     def latex(self) -> str:

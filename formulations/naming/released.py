@@ -38,7 +38,7 @@ _MOVED_TO = {
     "formulations.penalties": ["formulations.standard_form.penalties"],
     "formulations.program": ["formulations.derivation.program"],
     "formulations.side_constraint": ["formulations.base.side_constraint"],
-    "formulations.space": ["formulations.standard_form.space"],
+    "formulations.space": ["formulations.standard_form.space", "svm_qp.solvers.spaces"],
     "formulations.standard_form": ["formulations.standard_form.form"],
     "formulations.statement": ["formulations.base.statement"],
     "svm_qp.certifying": ["svm_qp.core.certifying"],

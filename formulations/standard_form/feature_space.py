@@ -21,11 +21,9 @@ from formulations.numerics.arrays import (
     spans,
     squared_norms,
     stored,
-    used_columns,
 )
 from formulations.numerics.rounding import Measured
-from formulations.standard_form.space import Recent, Space
-from svm_qp.runtime import threads
+from formulations.standard_form.space import Space
 
 ALWAYS_PRECISE = 10_000  # entries; below this, accurate sums cost about a millisecond
 
@@ -43,8 +41,6 @@ class FeatureSpace(Named, Space):
         self.relative_error = relative_error
         self.count, self.dimension = X.shape
         self.precise = precise or stored(X).size <= ALWAYS_PRECISE
-        self._recent_scores = Recent()
-        self._recent_combination = Recent()
 
     def compensated(self) -> "FeatureSpace":
         return FeatureSpace(self.X, self.relative_error, precise=True)
@@ -76,19 +72,35 @@ class FeatureSpace(Named, Space):
     def _diagonal(self) -> Array:
         return squared_norms(self.X)
 
-    def factor(self) -> tuple[Matrix, Callable[[Array], Array]]:
-        X, used = used_columns(self.X)
-        return X, lambda w: np.bincount(used, w, self.dimension)
-
-    def measure_scores(self, w: Array, at: Array | None = None) -> Measured:
+    def measure_scores(self, w: Matrix, at: Array | None = None, columns: Array | None = None) -> Measured:
+        if w.ndim == 2:
+            return self._scores_of_several(dense(w), np.arange(self.count) if at is None else at, columns)
         if at is not None:
             return self._product(rows_at(self.X, at), w)
-        return self._recent_scores.get(w, self._all_scores)
+        return _joined(self._each(lambda block: self._product(self._rows(block), w), self._blocks))
 
-    def measure_combination(self, beta: Array) -> Measured:
-        return self._recent_combination.get(beta, self._combination)
+    def _scores_of_several(self, W: Array, at: Array, columns: Array | None) -> Measured:
+        """With the columns of W end to end as one vector, each point's entries are moved along to meet its column."""
+        if columns is None:
+            k = W.shape[1]
+            f = self._scores_of_several(W, np.repeat(at, k), np.tile(np.arange(k), len(at)))
+            return Measured(f.value.reshape(-1, k), f.error.reshape(-1, k), f.size.reshape(-1, k))
+        end_to_end = W.T.ravel()
+        parts = []
+        for block in spans(len(at), 2**20 * self.count // (self.entries + 1) + 1) or [slice(0)]:
+            M = sp.csr_array(rows_at(self.X, at[block]))
+            indices = M.indices + self.dimension * np.repeat(columns[block], np.diff(M.indptr))
+            parts.append(self._product(sp.csr_array((M.data, indices, M.indptr), (M.shape[0], W.size)), end_to_end))
+        return _joined(parts)
 
-    def measure_square(self, w: Measured) -> Measured:
+    def measure_combination(self, beta: Matrix) -> Measured:
+        if beta.ndim == 1:
+            return self._combination(beta)
+        size = dense(abs(beta).T @ abs(self.X)).T
+        terms = np.ravel((beta != 0).sum(axis=0))
+        return Measured(dense(beta.T @ self.X).T, ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
+
+    def measure_square(self, w: Measured, scores: Measured | None = None) -> Measured:
         square = float(np.sum(w.value**2))
         return Measured(square, float(np.sum((2 * np.abs(w.value) + w.error) * w.error)), square)
 
@@ -100,12 +112,6 @@ class FeatureSpace(Named, Space):
 
     def is_zero_within(self, v: Measured, at: Array, perturbation: float) -> bool:
         return bool(np.all(np.abs(v.value) <= v.error + perturbation * column_maxima(rows_at(self.X, at))))
-
-    def coordinates(self) -> Matrix:
-        return self.X
-
-    def column_scales(self, L: Matrix) -> Array:
-        return column_maxima(L)
 
     def exact_offset(self, count: int) -> Array | None:
         return exact_offset(leading_rows(self.X, count))
@@ -137,29 +143,23 @@ class FeatureSpace(Named, Space):
     def _is_unsigned(self) -> bool:
         return bool(stored(self.X).min(initial=0.0) >= 0)
 
-    def _rows(self, block: slice) -> Matrix:
+    def _rows(self, block: Index) -> Matrix:
+        if not isinstance(block, slice):
+            return rows_at(self.X, block)
         return self.X if len(self._blocks) == 1 else self.X[block]
 
-    def _all_scores(self, w: Array) -> Measured:
-        value, error, size = np.empty((3, self.count))
-
-        def work(block: slice) -> None:
-            part = self._product(self._rows(block), w)
-            value[block], error[block], size[block] = part.value, part.error, part.size
-
-        threads.each(work, self._blocks)
-        return Measured(value, error, size)
+    def _each(self, work: Callable[[Index], Measured], blocks: Sequence[Index]) -> list[Measured]:
+        return [work(block) for block in blocks]
 
     def _combination(self, beta: Array) -> Measured:
         def work(rows: Index) -> Measured:
-            M = self._rows(rows) if isinstance(rows, slice) else rows_at(self.X, rows)
-            return self._product(M.T, beta[rows], int(np.count_nonzero(beta[rows])))
+            return self._product(self._rows(rows).T, beta[rows], int(np.count_nonzero(beta[rows])))
 
         pieces: Sequence[Index] = self._blocks
         support = np.flatnonzero(beta != 0)
         if not sp.issparse(self.X) and 0 < len(support) < self.count / 2:  # the other rows add exactly 0
             pieces = [support[part] for part in spans(len(support), self._blocks[0].stop)]
-        parts = threads.each(work, pieces)
+        parts = self._each(work, pieces)
         if len(parts) == 1:
             return parts[0]
         value, error, _ = compensated.product(np.array([part.value for part in parts]).T, np.ones(len(parts)))
@@ -175,6 +175,13 @@ class FeatureSpace(Named, Space):
         unsigned = sp.issparse(M) and self._is_unsigned
         size = (M if unsigned else abs(M)) @ np.abs(v)
         return Measured(M @ v, ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
+
+
+def _joined(parts: list[Measured]) -> Measured:
+    """The results for consecutive blocks of rows, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    return Measured(*np.concatenate([(part.value, part.error, part.size) for part in parts], axis=1))
 
 
 def exact_offset(X: Matrix) -> Array | None:

@@ -12,7 +12,6 @@ A multiplier may have another lower bound. One below 0 becomes a second row, the
 stays in the form, where the checker honours it, and the solvers work on the `excess` over it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -169,11 +168,6 @@ class StandardForm(Named):
         """The space's X without the side rows, and without a copy."""
         return leading_rows(self.space.X, self._sample_point_count)
 
-    @property
-    def sample_coordinates(self) -> Matrix:
-        """The space's `coordinates` without the side rows."""
-        return leading_rows(self.space.coordinates(), self._sample_point_count)
-
     @cached_property
     def column_sizes(self) -> Array:
         """For each coordinate of an explicit space, the power of two just above the samples' largest entry."""
@@ -184,10 +178,6 @@ class StandardForm(Named):
         else:
             largest = np.maximum(X.max(axis=0), -X.min(axis=0))
         return np.asarray(np.ldexp(1.0, np.frexp(np.where(largest > 0, largest, largest.max()))[1]))
-
-    def factor(self) -> tuple[Matrix, Callable[[Array], Array]]:
-        """Coordinates for the samples' points, on which a formulation is stated, and the map from theirs to a w."""
-        return (self.sample_points, np.asarray) if len(self.side_rows) else self.space.factor()
 
     @cached_property
     def curved(self) -> Array:

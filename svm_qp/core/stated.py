@@ -9,17 +9,18 @@ parent's problem is then certified through its derived dual instead.
 import math
 from dataclasses import replace
 
+from formulations.base.coordinates import MAX_FACTOR_ROWS
 from formulations.base.formulation import Formulation
 from formulations.derivation.program import BUILDING
 from formulations.naming.registry import is_registered
 from formulations.standard_form.form import Candidate, StandardForm
-from formulations.standard_form.kernel_space import MAX_FACTOR_ROWS
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.witness import find_witness, twin_witness
 from svm_qp.runtime import limits
 from svm_qp.solvers import automatic
 from svm_qp.solvers.base import Instance, Proposal, Settings
 from svm_qp.solvers.finish.driver import finish
+from svm_qp.solvers.spaces import factor_of
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 from svm_qp.solvers.via_cvxpy.conditioning import Scaled, Units
 
@@ -94,7 +95,7 @@ def _solved_as_built(formulation: Formulation, settings: Settings) -> Proposal:
         if not run.is_empty:
             scaled.write_back()
             found = formulation.read(program)
-            w = found.w if found.w is None or form.space.explicit else form.factor()[1](found.w)
+            w = found.w if found.w is None or form.space.explicit else factor_of(form)[1](found.w)
             return replace(run, candidate=Candidate(form.split(found.alpha), w), objective=scaled.value())
     return run
 

@@ -40,6 +40,8 @@ class Verdict:
 
 def judge(form: StandardForm, given: Candidate, tol: float) -> Verdict:
     """Bound the optimum from this candidate, which needs at least alpha or w."""
+    if form.space.stated is not form.space:  # a solver's own space, whose numbers prove nothing
+        form = replace(form, space=form.space.stated)
     with np.errstate(over="ignore", invalid="ignore"):  # an absurd candidate gets infinite bounds
         w = recover_w(form, given.alpha) if given.w is None else given.w
         b = best_intercepts(form, w) if given.b is None else given.b

@@ -48,7 +48,7 @@ def evaluate(form: StandardForm, w: Array, b: Array) -> Evaluation:
     r = form.residuals(w, b)
     rows = np.flatnonzero(form.on_rows(w != 0) | (r.value > -4 * zero_tolerance(r)))
     points, place = np.unique(form.points(rows), return_inverse=True)
-    f, f_error = form.space.extended_scores(w, points)
+    f, f_error = form.space.extended_scores(w, points, limits.current().deadline)
 
     terms = np.column_stack([form.p[rows], -form.c[rows]])
     targets, target_error = Double.of(terms).row_dots(Double.of(np.append(1.0, b)))

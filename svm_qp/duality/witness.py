@@ -21,6 +21,7 @@ from svm_qp.duality.least_squares import nonnegative_least_squares
 from svm_qp.duality.projection import project
 from svm_qp.duality.side_rows import scaled_rows
 from svm_qp.runtime import limits
+from svm_qp.solvers.spaces import column_scales, factor_within
 
 _MAX_ENTRIES = 30_000_000
 
@@ -77,7 +78,7 @@ def _search(form: StandardForm, hard: Array, deadline: float) -> Witness | None:
     entries = limits.current().entries(4, _MAX_ENTRIES)
     if not form.p[hard].max() > 0:  # 0 satisfies them
         return None
-    L = form.space.factor_within(entries)
+    L = factor_within(form.space, entries)
     if L is None:
         return None
     M = _farkas_rows(form, hard, L)
@@ -112,7 +113,7 @@ def _farkas_rows(form: StandardForm, hard: Array, L: Matrix) -> Matrix:
     A = L[form.points(hard)]
     rest = np.column_stack([form.c[hard], form.p[hard]]) * form.sign[hard, None]
     M = sp.hstack([A, rest], format="csr") if sp.issparse(A) else np.hstack([A, rest])
-    scales = np.concatenate([form.space.column_scales(A), column_maxima(form.c[hard]), [form.p[hard].max()]])
+    scales = np.concatenate([column_scales(form.space, A), column_maxima(form.c[hard]), [form.p[hard].max()]])
     return sp.diags_array(form.sign[hard]) @ M @ sp.diags_array(1 / np.where(scales > 0, scales, 1.0))
 
 

@@ -21,7 +21,6 @@ from formulations.data import checks
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, read_only
 from formulations.standard_form.form import Candidate, StandardForm
-from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.core.assembly import assemble
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
@@ -32,6 +31,7 @@ from svm_qp.runtime import threads
 from svm_qp.selection.pieces import Knot, between, follow
 from svm_qp.selection.scope import is_textbook, require_C
 from svm_qp.solvers.finish.active_set import at_zero, free_rows, is_optimal, settle
+from svm_qp.solvers.spaces import CachedKernelSpace, working
 from svm_qp.stats import Stats
 from svm_qp.text.progress import progress_bar
 
@@ -192,8 +192,8 @@ def c_path(formulation: Formulation, C_min: float, C_max: float, *, tol: float =
 
 def _unit_form(formulation: Formulation) -> StandardForm:
     """The centred form at C = 1, which keeps every kernel value that it computes."""
-    unit = formulation.replace(C=1.0).standard_form().centred()
-    if isinstance(unit.space, KernelSpace):
+    unit = working(formulation.replace(C=1.0).standard_form().centred())
+    if isinstance(unit.space, CachedKernelSpace):
         unit.space.cache_rows(math.inf)
     return unit
 

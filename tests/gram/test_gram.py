@@ -13,6 +13,7 @@ from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.solvers.gram.cache import GramCache
 from svm_qp.solvers.gram.evaluation import expand, expand_several, gram_of
 from svm_qp.solvers.gram.gaussian import GaussianGram
+from svm_qp.solvers.spaces import working_space
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(701, 9))
@@ -75,8 +76,9 @@ def test_the_allowance_covers_copies_and_small_changes(kernel):
     differences, rows = NORMAL.astype(np.longdouble)[:, None] - NORMAL, np.arange(2100) % 701
     K = np.exp(-kernel.gamma * (differences**2 if isinstance(kernel, RBF) else abs(differences)).sum(axis=2))
     K, space, w = K[rows][:, rows], KernelSpace(kernel, NORMAL[rows], np.arange(2100)), RNG.normal(size=2100)
-    assert space.copies
+    cached = working_space(space)
+    assert cached.copies
     for _ in range(4):
-        scores = space.measure_scores(w)
-        assert np.all(abs(scores.value - K @ w) <= scores.error) and scores.error.max() < 1e-12
+        for scores in (space.measure_scores(w), cached.measure_scores(w)):
+            assert np.all(abs(scores.value - K @ w) <= scores.error) and scores.error.max() < 1e-12
         w = w + RNG.normal(size=2100) * (RNG.random(2100) < 0.02)

@@ -8,8 +8,10 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import svm_qp
 from formulations import RBF, Dataset, KernelDual, KernelPrimal, NotPSDError, Precomputed, Sigmoid
+from formulations.base.coordinates import factor
 from svm_qp import estimators
 from svm_qp.solvers.gram.cache import sharing
+from svm_qp.solvers.spaces import working_space
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(650, 2))
@@ -68,7 +70,8 @@ def test_every_way_to_the_values_agrees(n):
     f = f.replace(data=f.data.reweighted(np.arange(n) % 20 > 0))
     kept = f.data.kept
     with sharing(f.kernel, f.data.X) as common:
-        space = f.standard_form().space
+        stated = f.standard_form().space
+        space = working_space(stated)
         solution = svm_qp.solve(f, "native")
         assert np.array_equal(common.block(kept, kept), K[kept][:, kept])
     space.cache_rows(1e4)
@@ -76,8 +79,10 @@ def test_every_way_to_the_values_agrees(n):
     assert np.array_equal(space.gram(np.arange(len(kept))), expected)
     assert np.array_equal(space.values.block(space.index, space.index), expected)
     assert np.array_equal(space.diagonal(), expected.diagonal())
-    np.testing.assert_allclose(space.measure_scores(w).value, expected @ w, atol=1e-12)
-    L = space.factor()[0]
+    assert np.array_equal(stated.gram(np.arange(len(kept))), expected)
+    for each in (stated, space):
+        np.testing.assert_allclose(each.measure_scores(w).value, expected @ w, atol=1e-12)
+    L = factor(space)[0]
     np.testing.assert_allclose(L @ L.T, expected, atol=1e-11)
     assert solution.certificate.ok and solution.certificate.shift == space.diagonal_shift > 0
 

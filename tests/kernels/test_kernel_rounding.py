@@ -8,10 +8,11 @@ import scipy.sparse as sp
 
 import svm_qp
 from formulations import RBF, Dataset, KernelDual, Laplacian, Linear, Polynomial, Sigmoid
-from formulations.kernels.kernel import Multiple, Product, Sum
+from formulations.kernels.kernel import Multiple, Product, Sum, blocks_of
 from formulations.numerics.arrays import EPS, dense
 from formulations.numerics.double_double import DECAY_ERROR, Double, decay
 from formulations.standard_form.kernel_space import KernelSpace
+from svm_qp.solvers.spaces import working_space
 
 flint = pytest.importorskip("flint")
 
@@ -108,17 +109,18 @@ def distance(values, truth):
 def test_the_charges_cover_the_errors(name, kernel, n):
     targets, truth = geometry(name)[0], true_values(kernel, name)[:, :n]
     points, space = np.arange(n), KernelSpace(kernel.assume_psd(), ROWS[name][:n], np.arange(n))
-    K = space.values.block(points, targets).T
+    blocks = blocks_of(space.kernel, space.X, space.X)
+    K, bound = blocks.with_errors(targets, points)
     error = distance(K, truth)
     worst = np.argmax((error / (np.abs(K) + 1e-290)).max(axis=0))
     for w in (np.cos(points), np.full(n, 0.7), np.where(points < n / 2, 0.7, -0.7), 1.0 * (points == worst)):
-        for each in {space, space.compensated()}:
+        for each in {space, space.compensated(), working_space(space)}:
             scores = each.measure_scores(w, targets)
             assert np.all(distance(scores.value, truth @ exactly(w)) <= scores.error)
     if isinstance(kernel, RBF | Laplacian):
-        assert np.all(error <= EPS * space.values.relative_error[targets, None] * K + 1e-307)
+        assert np.all(error <= EPS * blocks.relative_error[targets, None] * K + 1e-307)
     else:
-        assert np.all(error <= EPS * space.values.errors.block(points, targets).T)
+        assert np.all(error <= EPS * bound)
 
 
 @pytest.mark.parametrize(

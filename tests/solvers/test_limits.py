@@ -114,7 +114,7 @@ def test_a_system_that_does_not_fit_is_not_formed():
 def test_long_factorisations_agree_with_short_ones(monkeypatch):
     B = np.random.default_rng(0).normal(size=(30, 20))
     for long_order in (100, 1):
-        monkeypatch.setattr(cholesky, "_LONG_ORDER", long_order)
+        monkeypatch.setattr("svm_qp.solvers.linalg.lapack._LONG_ORDER", long_order)
         A = np.asfortranarray(B.T @ B)
         assert cholesky(A) == 0 and cholesky(np.asfortranarray(np.diag([1.0, -1, 1]))) == 2
         np.testing.assert_allclose(np.tril(A), np.linalg.cholesky(B.T @ B), atol=1e-12)

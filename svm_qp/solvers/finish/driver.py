@@ -16,6 +16,7 @@ from svm_qp.solvers.finish.proximal import USELESS_GAP, find_optimum
 from svm_qp.solvers.finish.refinement import refined
 from svm_qp.solvers.finish.rescaling import find_rescaled
 from svm_qp.solvers.linalg.kkt import TooLargeError
+from svm_qp.solvers.spaces import working
 
 Outcome = Literal["settled", "unsettled", "too large", "off"]
 
@@ -34,7 +35,7 @@ def finish(raw: Verdict, deadline: float) -> tuple[Verdict, Outcome]:
     """
     # Without targets the margin can be arbitrarily thin, and a solver then stalls far from the optimum.
     has_stalled = not raw.form.target_size and raw.certificate.relative_gap >= USELESS_GAP
-    if has_stalled and (origin := at_origin(raw.form)):
+    if has_stalled and (origin := at_origin(working(raw.form))):
         return judge(raw.form, origin, raw.certificate.tol), "settled"
     refine_first = has_stalled or _is_blurred(raw.certificate)
     if refine_first and (better := refined(raw, deadline)):
@@ -63,7 +64,7 @@ def _search(raw: Verdict, deadline: float) -> tuple[Verdict, Outcome]:
     form = raw.form
     while True:
         try:
-            search = find(form, best.candidate, _gap_to_close(best.certificate), deadline)
+            search = find(working(form), best.candidate, _gap_to_close(best.certificate), deadline)
         except TooLargeError:
             return best, "too large"
         point = search.point

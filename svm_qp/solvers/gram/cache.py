@@ -14,12 +14,13 @@ import numpy as np
 
 from formulations.kernels.blocks import Decay
 from formulations.kernels.kernel import Kernel
+from formulations.kernels.product import weighted_sum
 from formulations.numerics.arrays import Array, Matrix, spans
 from svm_qp.runtime import interrupts, threads
 from svm_qp.runtime.limits import DEFAULT_MEMORY
 from svm_qp.solvers.gram.evaluation import gram_of
 from svm_qp.solvers.gram.loops import GRAM_LOOPS
-from svm_qp.solvers.gram.tiles import SMALL, Gram, weighted_sum
+from svm_qp.solvers.gram.tiles import SMALL, Gram
 
 
 class SubGram(Gram):
@@ -49,19 +50,21 @@ class GramCache(Gram):
         self.slot = np.full(n, -1)
         self.filled = 0
         self._lock = threading.Lock()
-        self._spare = memory - self.rows.nbytes
+
+    @classmethod
+    def holding(cls, K: Array, inner: Gram) -> "GramCache":
+        """A cache that is already full: K is the whole matrix of `inner`, and is not copied."""
+        cache = cls(inner, 0.0)
+        cache.rows, cache.slot, cache.filled = K, np.arange(len(K)), len(K)
+        return cache
 
     @cached_property
     def decay(self) -> Decay | None:
         return self.inner.decay
 
     @cached_property
-    def errors(self) -> Gram | None:
-        """Kept too, in the memory that the values leave."""
-        errors = self.inner.errors
-        n = len(self.slot)
-        room = self._spare >= 8 * n * (n if n <= SMALL else 1)
-        return GramCache(errors, self._spare) if errors and room else errors
+    def can_cancel(self) -> bool:
+        return self.inner.can_cancel
 
     def slots(self, sources: Array) -> Array:
         """Where these rows are kept; -1 for those that found no room."""
@@ -149,19 +152,6 @@ def _gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
     """`row_sums.gather` in NumPy."""
     for k in np.flatnonzero(rows >= 0):
         out[k] = matrix[rows[k]].take(columns)
-
-
-class StoredGram(GramCache):
-    """A whole matrix that stands in for the kernel's. Each entry is within one rounding of what it stands for."""
-
-    decay = None
-    errors = None
-
-    def __init__(self, kernel: Kernel, K: Array) -> None:
-        self.kernel = kernel
-        self.rows = K
-        self.slot = np.arange(len(K))
-        self.relative_error = np.full(len(K), 0.5)
 
 
 @dataclass

@@ -28,7 +28,7 @@ _MAX_WIDTH = 50_000
 class GaussianGram(Gram):
     """exp(2 gamma a.b - gamma |a|^2 - gamma |b|^2). Targets too far out for that formula are left to `Gram`."""
 
-    errors = None
+    can_cancel = False
 
     def __init__(self, kernel: RBF, A: Matrix, B: Matrix) -> None:
         super().__init__(kernel, A, B)

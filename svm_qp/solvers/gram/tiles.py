@@ -13,13 +13,12 @@ import scipy.sparse as sp
 
 from formulations.kernels.blocks import Blocks, Decay
 from formulations.kernels.kernel import Kernel, blocks_of
+from formulations.kernels.product import finite, weighted_sum
 from formulations.numerics.arrays import Array, Matrix, spans
 from svm_qp.runtime import threads
 
 SMALL = 600
 """Up to this many rows, a Gram matrix is kept whole and nothing is compiled."""
-_UNBOUNDED = float(np.finfo(float).max)
-_RUN = 32
 
 Part = TypeVar("Part")
 Terms: TypeAlias = tuple[slice, Array, Array]
@@ -52,12 +51,9 @@ class Gram:
         return self._blocks.decay
 
     @cached_property
-    def errors(self) -> "Gram | None":
-        """The bounds of `Blocks.entrywise`, as a matrix of their own."""
-        if (entrywise := self._blocks.entrywise) is None:
-            return None
-        bounds = Blocks(lambda rows, columns: np.fmin(entrywise(rows, columns)[1], _UNBOUNDED))
-        return Gram(self.kernel, self.A, self.B, bounds)
+    def can_cancel(self) -> bool:
+        """Whether the formula's error is known only entry by entry, as `Blocks.entrywise`."""
+        return self._blocks.entrywise is not None
 
     def block(self, sources: Array, targets: Array) -> Array:
         """A fresh matrix with a row of values for each source."""
@@ -100,7 +96,7 @@ class Gram:
     def add_expansions(self, terms: Sequence[Terms], out: Array) -> None:
         """Add several expansions to the columns of `out`, at every target, from one evaluation of each value.
 
-        `sums` serves one expansion, and also gives what the checker needs to bound its rounding.
+        `sums` serves one expansion, and also gives the size on which its rounding depends.
         """
         at = self._blocks.at
         parts = [
@@ -130,23 +126,6 @@ def _each_tile(tile: Callable[[slice, Part], None], strips: Sequence[slice], par
     threads.each(work, strips)
 
 
-def weighted_sum(beta: Array, K: Array) -> Array:
-    """beta @ K in short runs, since the rounding of one long running sum grows with its length."""
-    runs = len(beta) // _RUN
-    if runs < 2:
-        return np.asarray(beta @ K)
-    whole = runs * _RUN
-    parts = beta[:whole].reshape(runs, 1, _RUN) @ K[:whole].reshape(runs, _RUN, K.shape[1])
-    return np.asarray(parts.sum(axis=0)[0] + beta[whole:] @ K[whole:])
-
-
 def _even_spans(count: int, most: int) -> list[slice]:
     """As few slices of at most this size as cover range(count), and about equal."""
     return spans(count, math.ceil(count / math.ceil(count / most)))
-
-
-def finite(values: Array) -> Array:
-    """Kernel values, which must be numbers."""
-    if not np.isfinite(values).all():
-        raise ValueError("The kernel gives NaN or infinity on this data. Scale the features, or mend the kernel.")
-    return values

@@ -28,6 +28,7 @@ from svm_qp.solvers.native.kernel.method import solve_kernel
 from svm_qp.solvers.native.kernel.penalised import solve_penalised
 from svm_qp.solvers.native.loops import KERNEL_LOOPS, LINEAR_LOOPS, kernel_seconds, linear_seconds
 from svm_qp.solvers.native.narrow import is_narrow, solve_narrow
+from svm_qp.solvers.spaces import working
 
 _SMALL_WORK = 3e7
 _WIDE = 20
@@ -72,6 +73,7 @@ class Native(Solver):
             return Proposal(found[0], "converged", found[1])
         budget = Budget(settings, max_iter)
         method, lacking = _choose_method(form, compiled)
+        form = working(form)
         with going_without(*lacking):
             if form.lower is None:
                 point, status = method(form, settings.start, budget)
@@ -129,7 +131,7 @@ def _solve_wide(form: StandardForm, start: Start | None, budget: Budget) -> tupl
     """Many features, in NumPy: decomposition on their inner products."""
     space = KernelSpace(Linear(), form.space.X, np.arange(form.space.count))
     start = start and replace(start, w=None)
-    point, status = _solve_kernel(replace(form, space=space), start, budget, numpy_steps)
+    point, status = _solve_kernel(working(replace(form, space=space)), start, budget, numpy_steps)
     return Candidate(point.alpha, form.space.combine(point.w), point.b), status
 
 

@@ -11,6 +11,7 @@ from formulations.derivation.program import BUILDING
 from formulations.standard_form.form import Candidate
 from svm_qp.runtime import interrupts
 from svm_qp.solvers.base import Instance, Proposal, Settings, Solver, Status, Structure
+from svm_qp.solvers.spaces import factor_of
 from svm_qp.solvers.via_cvxpy.conditioning import Scaled, Units
 from svm_qp.solvers.via_cvxpy.keywords import Options, merged
 
@@ -81,7 +82,7 @@ class CvxpySolver(Solver):
         started = time.perf_counter()
         form = instance.form
         moved = form.mean_centred()
-        X, lift = moved.factor()
+        X, lift = factor_of(moved)
         with BUILDING:
             program = instance.state(X)
         for units in Units.guesses(moved):

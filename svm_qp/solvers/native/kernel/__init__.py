@@ -2,7 +2,7 @@
 
     method.py          the outer loop, which decides what runs next
     dual.py            the problem, the iterate and its gradient, and shrinking
-    hessian.py         blocks of the matrix Q and products with it, through `formulations.gram`
+    hessian.py         blocks of the matrix Q and products with it, through `svm_qp.solvers.gram`
     decomposition.py   the loop over working sets
     working_set.py     KKT violations, and the choice of a working set
     smo.py             SMO on one working set

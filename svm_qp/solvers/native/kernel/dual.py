@@ -18,9 +18,9 @@ import numpy as np
 
 from formulations.numerics.arrays import EPS, Array
 from formulations.standard_form.form import Candidate, StandardForm
-from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.solvers.base import Start
 from svm_qp.solvers.native.kernel.hessian import Hessian
+from svm_qp.solvers.spaces import CachedKernelSpace
 
 _WARM_BAND = 1.3
 """After a warm start, the active rows are those that were within so many `target_scale` of their margin."""
@@ -42,7 +42,7 @@ class Dual:
     def __init__(
         self,
         form: StandardForm,
-        space: KernelSpace,
+        space: CachedKernelSpace,
         start: Start | None,
         memory: float,
         steps: ModuleType,
@@ -152,7 +152,7 @@ class Dual:
         self.Q.cache_active(self.active)
 
     def unshrink(self) -> Candidate:
-        """Make every row active, and rebuild the gradient by the pass over the data that the certificate needs too."""
+        """Make every row active, and rebuild the gradient by a pass over the data."""
         point = self.candidate()
         scores = self.space.measure_scores(point.w).value[self.Q.point]
         self.g[:] = self.linear - self.Q.e * scores - self.Q.curvature * self.x
@@ -161,7 +161,7 @@ class Dual:
         return point
 
 
-def _merge_copies(form: StandardForm, space: KernelSpace, group: Array, scale: Array) -> tuple[Array, Array]:
+def _merge_copies(form: StandardForm, space: CachedKernelSpace, group: Array, scale: Array) -> tuple[Array, Array]:
     """One row for each set of copies, and each row's place among these."""
     rows = first = np.arange(len(form))
     if space.copies and not len(form.curved):

@@ -7,9 +7,9 @@ holds rows of full length. Once shrinking has left few rows, a second instance h
 import numpy as np
 
 from formulations.numerics.arrays import Array
-from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.solvers.gram.cache import GramCache, SubGram
 from svm_qp.solvers.gram.tiles import SMALL, Gram
+from svm_qp.solvers.spaces import CachedKernelSpace
 
 _MAX_CACHED_ROWS = 2_600
 
@@ -25,7 +25,7 @@ class Hessian:
     values: Gram
     index: Array
 
-    def __init__(self, space: KernelSpace, point: Array, e: Array, curvature: Array, memory: float) -> None:
+    def __init__(self, space: CachedKernelSpace, point: Array, e: Array, curvature: Array, memory: float) -> None:
         self.space = space
         self.point = point
         self.e = e

@@ -4,8 +4,7 @@
 2. If it stalls, Newton's method solves the problem restricted to the rows near the margin.
 3. Block pivoting solves exactly on the active rows. Where that fails or costs too much, the tolerance is tightened
    and decomposition goes on.
-4. One pass over the data rebuilds the gradient of all rows. If one violates its KKT condition, go back to 1. That
-   pass is the space's own, so the certificate does not pay for it again.
+4. One pass over the data rebuilds the gradient of all rows. If one violates its KKT condition, go back to 1.
 
 Source: Chang and Lin (2011), LIBSVM: a library for support vector machines, for steps 1 and 4. Their combination with
 steps 2 and 3 is the project's own.
@@ -18,7 +17,6 @@ import numpy as np
 
 from formulations.numerics.rounding import zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
-from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.runtime import limits
 from svm_qp.solvers.base import Start, Status
 from svm_qp.solvers.finish.active_set import is_optimal
@@ -27,6 +25,7 @@ from svm_qp.solvers.native.kernel.decomposition import BLOCK_BYTES, ROUNDING_LEV
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.pivoting import Pivoting
 from svm_qp.solvers.native.kernel.restricted import PEAK_BYTES, solve_restricted
+from svm_qp.solvers.spaces import CachedKernelSpace
 
 _FIRST_TOLERANCE = 3e-3
 """The relative violation at which pivoting is first tried."""
@@ -41,7 +40,7 @@ def solve_kernel(
 ) -> tuple[Candidate, Status]:
     """Run until the KKT conditions hold to rounding, or no longer come nearer to it. `steps` is as in `Dual`."""
     space = form.space
-    assert isinstance(space, KernelSpace)
+    assert isinstance(space, CachedKernelSpace)
     memory = budget.settings.memory
     for_factors = limits.Limits(budget.settings.deadline, memory)
     if space.values.cost > _COST_WORTH_CACHING:

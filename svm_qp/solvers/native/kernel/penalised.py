@@ -18,7 +18,6 @@ import numpy as np
 
 from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate, StandardForm
-from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.duality.coupling import InterceptBasis
 from svm_qp.solvers.base import Start, Status
 from svm_qp.solvers.finish.active_set import settle
@@ -27,6 +26,7 @@ from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel.decomposition import ROUNDING_LEVEL, Decomposition
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.hessian import Hessian
+from svm_qp.solvers.spaces import CachedKernelSpace
 
 _PENALTY = 0.3
 """The mean diagonal entry of E E', relative to that of Q. A greater one would shorten the steps of SMO."""
@@ -59,7 +59,7 @@ class _MethodOfMultipliers:
     """`dual` is the problem over the box, whose variables are the form's alpha."""
 
     def __init__(self, form: StandardForm, start: Start | None, budget: Budget, steps: ModuleType) -> None:
-        assert isinstance(form.space, KernelSpace)
+        assert isinstance(form.space, CachedKernelSpace)
         self.form = form
         box_only = replace(form, c=form.c[:, :0], q=form.q[:0])
         self.dual = Dual(box_only, form.space, None, budget.settings.memory, steps, merge=False)

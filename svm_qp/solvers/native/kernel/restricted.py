@@ -25,6 +25,7 @@ from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.subspace import Subspace
 from svm_qp.solvers.native.loops import LINEAR_LOOPS
+from svm_qp.solvers.spaces import CachedFeatureSpace
 
 MAX_ROWS = 2_500
 _MATRICES = 8  # how many of the factor's size the linear solver holds at once, with the factor itself
@@ -57,7 +58,7 @@ def _solve_on_factor(dual: Dual, near: Array, budget: Budget) -> bool:
     if factor is None:
         return False
     L, order = factor
-    form, start = _restricted_problem(dual, near[order], FeatureSpace(L))
+    form, start = _restricted_problem(dual, near[order], CachedFeatureSpace(FeatureSpace(L)))
     found, status = solve_linear(form, start, Budget(replace(budget.settings, report=None)))
     if status == "infeasible":
         budget.check_infeasibility(dual.form)

@@ -12,6 +12,7 @@ from svm_qp.solvers.linalg.rows import Rows
 from svm_qp.solvers.native.budget import Budget
 from svm_qp.solvers.native.linear.coordinate_ascent import coordinate_ascent
 from svm_qp.solvers.native.linear.iterate import Iterate
+from svm_qp.solvers.spaces import CachedFeatureSpace
 
 _SUBSAMPLING = 8
 """A subsample has one row in so many."""
@@ -66,7 +67,7 @@ def _subsample(form: StandardForm) -> StandardForm | None:
     # Weighted to stand for all, few rows overfit. But an equality's q and a side row's multiplier need the full scale.
     weight = len(form) / len(kept) if form.q.any() or len(form.side_rows) else 1.0
     subsample = StandardForm(
-        space=FeatureSpace(rows_at(form.space.X, form.points(kept))),
+        space=CachedFeatureSpace(FeatureSpace(rows_at(form.space.X, form.points(kept)))),
         point=None,
         sign=form.sign[kept],
         p=form.p[kept],

@@ -1,1 +1,0 @@
-"""Kernel values held whole."""
