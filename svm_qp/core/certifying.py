@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.base.formulation import Formulation
 from formulations.data import checks
 from formulations.derivation.derivation import derive
 from formulations.derivation.dual import is_problem, primal_of
@@ -15,6 +14,7 @@ from formulations.kernels.standard import Linear
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.core.derived import Stated
 from svm_qp.core.solution import Solution, primal_side
+from svm_qp.core.solving import require_formulation
 from svm_qp.core.stated import standing
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.duality.certificate import Certificate
@@ -108,13 +108,6 @@ def _certify_derived(stated: Stated, given: dict[str, Any], values: Any, multipl
     found = bracket.named_values()
     has_model = "rho" not in found or found["rho"] > 0
     return stated.with_shift_effect(certificate, stated.model(found)[0]) if has_model else certificate
-
-
-def require_formulation(formulation: Any) -> None:
-    """Refuse anything else in words that say what to pass."""
-    if not isinstance(formulation, Formulation):
-        raise ValueError(f"Expected a formulation, such as SoftMargin(data, C=1), not {type(formulation).__name__}.")
-    formulation.require_current()
 
 
 @dataclass(frozen=True)

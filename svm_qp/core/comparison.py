@@ -3,24 +3,20 @@
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from formulations.base.formulation import Formulation
-from formulations.derivation.derivation import Derivation, derive
-from formulations.derivation.dual import is_problem, primal_of
-from svm_qp.core import derived_pipeline as pipeline
-from svm_qp.core.call import Call
-from svm_qp.core.certifying import require_formulation
-from svm_qp.core.derived import Stated, problem_solution
+from formulations.derivation.dual import is_problem
+from svm_qp.core import pipeline
+from svm_qp.core.pipeline import Call, Instance
 from svm_qp.core.solution import Solution, primal_side
-from svm_qp.core.solving import attempt
+from svm_qp.core.solving import require_formulation, state
 from svm_qp.core.stated import TwoProblemsError, changes_its_problem, check_statement, is_built_in, standing
 from svm_qp.duality.bounds import relative_gap
 from svm_qp.solvers import registry
-from svm_qp.solvers.automatic import default_solvers
-from svm_qp.solvers.base import RefusedError, Solver, Structure
+from svm_qp.solvers.base import RefusedError, Structure
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 from svm_qp.text.tables import as_html, as_latex, as_text
 
@@ -60,6 +56,9 @@ class Row:
     """Who reached the tolerance: "solver" by itself, "finish", or nobody."""
 
 
+Result = tuple[Row, Solution | None]
+
+
 @dataclass(frozen=True, repr=False)
 class Comparison:
     """A table of results and a verdict.
@@ -71,7 +70,7 @@ class Comparison:
     """
 
     rows: tuple[Row, ...]
-    solutions: tuple[Any, ...]
+    solutions: tuple[Solution | None, ...]
     notes: tuple[str, ...] = ()
 
     @property
@@ -162,37 +161,43 @@ def compare(
         Cs: Values of C at which to repeat the comparison.
         solve_arguments: Passed to `solve`.
     """
-    if is_problem(formulation):
-        if Cs is not None:
-            raise ValueError("A cvxpy problem has no C to vary, so leave out Cs.")
-        return compare_derived(derive(primal_of(formulation)), solvers, solve_arguments)
-    require_formulation(formulation)
-    if not formulation.has_standard_form() or (changes_its_problem(formulation) and standing(formulation) is None):
-        return _compare_stated(
-            [formulation] if Cs is None else [_at(formulation, C) for C in Cs], solvers, solve_arguments
-        )
-    notes: list[str] = []
-    names = (
-        default_solvers(Structure.of(formulation), notes)
-        if solvers is None
-        else [solvers]
-        if isinstance(solvers, str)
-        else solvers
-    )
-    chosen = [None if str(name).lower() == "auto" else registry.lookup(name) for name in names]
+    if Cs is not None and is_problem(formulation):
+        raise ValueError("A cvxpy problem has no C to vary, so leave out Cs.")
+    if not is_problem(formulation):
+        require_formulation(formulation)
+    names = None if solvers is None else [solvers] if isinstance(solvers, str) else list(solvers)
     problems = [formulation] if Cs is None else [_at(formulation, C) for C in Cs]
-    if not chosen or not problems:
+    if names == [] or not problems:
         raise ValueError("There is nothing to compare: give at least one solver, and at least one C.")
-    results = []
+
+    notes: list[str] = []
+    results: list[Result] = []
     for problem in problems:
-        sides = sorted([problem, problem.counterpart()], key=lambda side: side.side == "dual")
-        for solver in dict.fromkeys(chosen):
-            both = solver is None or solver.two_sided
-            results += [_row(side, solver, solve_arguments) for side in (sides if both else [problem])]
+        derived = state(problem, both=True) if _is_derived(problem) else None
+        structure = derived.structure if derived else Structure.of(problem)
+        for name in dict.fromkeys(str(name).lower() for name in names or registry.default_solvers(structure, notes)):
+            two_sided = name == "auto" or registry.lookup(name).two_sided
+            if derived:  # one run solves both sides, and its two rows share a certificate
+                sides = ["primal", "dual"] if two_sided else ["both"]
+                results += _results(problem, derived, sides, Call(name, **solve_arguments))
+                continue
+            for each in (
+                sorted([problem, problem.counterpart()], key=lambda f: f.side == "dual") if two_sided else [problem]
+            ):
+                results += _results(each, None, [each.side if two_sided else "both"], Call(name, **solve_arguments))
     rows, solutions = zip(*results, strict=True)
-    if any(row.side != "both" and not registry.lookup(row.solver).two_sided for row in rows):
-        notes.append("native solves a primal and its dual by one computation, so its rows are not independent.")
-    return Comparison(rows, solutions, tuple(notes))
+    if lone := [row.solver for row in rows if row.side != "both" and not registry.lookup(row.solver).two_sided]:
+        notes.append(f"{lone[0]} solves a primal and its dual by one computation, so its rows are not independent.")
+    return Comparison(rows, solutions, tuple(dict.fromkeys(notes)))
+
+
+def _is_derived(problem: Any) -> bool:
+    """Whether the problem is certified through its derived dual. Unlike `standing`, this raises no error."""
+    return (
+        is_problem(problem)
+        or not problem.has_standard_form()
+        or (changes_its_problem(problem) and standing(problem) is None)
+    )
 
 
 def _at(formulation: Formulation, C: float) -> Formulation:
@@ -202,78 +207,40 @@ def _at(formulation: Formulation, C: float) -> Formulation:
     raise ValueError(f"{type(formulation).__name__} has no C, so leave out Cs.")
 
 
-def _row(problem: Formulation, solver: Solver | None, arguments: dict[str, Any]) -> tuple[Row, Solution | None]:
-    side = problem.side if solver is None or solver.two_sided else "both"
-    head = (getattr(problem, "C", math.nan), type(problem).__name__, side)
-    if solver is not None:
-        try:
-            registry.require(solver.name, Structure.of(problem))
-        except ValueError as error:
-            return Row(*head, solver.name, solver.version() or "", "failed", message=str(error)), None
-    name = solver.name if solver else "auto"
+def _results(problem: Any, instance: Instance[Any] | None, sides: list[str], call: Call) -> list[Result]:
+    """Run the pipeline once, and make a row for each of these sides. `instance` is given for a derived dual."""
+    C, name = math.nan, "Problem"
+    if not is_problem(problem):
+        C = problem.parameter_values().get("C", math.nan) if instance else getattr(problem, "C", math.nan)
+        name = type(primal_side(problem) if instance else problem).__name__
+    heads = [(C if isinstance(C, numbers.Real) else math.nan, name, side) for side in sides]
+    solver = CLARABEL if call.is_automatic else registry.lookup(call.solver)
+
+    def failed(status: str, error: ValueError, objective: float = math.nan) -> list[Result]:
+        how = (solver.name, solver.version() or "", status)
+        return [(Row(*head, *how, objective=objective, message=str(error)), None) for head in heads]
+
     try:
-        if side == "both" and not is_built_in(other := problem.counterpart()):
+        if not call.is_automatic:
+            registry.require(solver.name, instance.structure if instance else Structure.of(problem))
+    except ValueError as error:
+        return failed("failed", error)
+    try:
+        if not instance and sides == ["both"] and not is_built_in(other := problem.counterpart()):
             check_statement(other, other.standard_form().centred())
-        result = attempt(problem, name, **arguments)
-    except RefusedError as error:
-        return Row(*head, name, registry.lookup(name).version() or "", "failed", message=str(error)), None
-    except TwoProblemsError as error:
-        checker = solver or CLARABEL
-        head_and_solver = (*head, checker.name, checker.version() or "")
-        return Row(*head_and_solver, "disagrees", objective=error.stated, message=str(error)), None
-
-    support = len(result.solution.support)
-    return _filled(head, result.solution, result.complaint, support)
-
-
-def _compare_stated(problems: list[Formulation], solvers: Any, arguments: dict[str, Any]) -> Comparison:
-    if not problems:
-        raise ValueError("There is nothing to compare: give at least one C.")
-    solvers = solvers if solvers is None or isinstance(solvers, str) else list(solvers)
-    parts = []
-    for stated in map(Stated.of, problems):
-        C = stated.formulation.parameter_values().get("C", math.nan)
-        head = (C if isinstance(C, numbers.Real) else math.nan, type(primal_side(stated.formulation)).__name__)
-        parts.append(compare_derived(stated.derivation, solvers, arguments, head, stated.solution))
-    notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return Comparison(sum((part.rows for part in parts), ()), sum((part.solutions for part in parts), ()), (*notes,))
-
-
-def compare_derived(
-    derived: Derivation,
-    solvers: Iterable[str] | str | None,
-    arguments: dict[str, Any],
-    head: tuple[Any, str] = (math.nan, "Problem"),
-    solution_of: Callable[..., Any] = problem_solution,
-) -> Comparison:
-    """A solver's two rows share a certificate, whose one bound is from each of its runs."""
-    structure, notes = pipeline.structure_of(derived), list[str]()
-    names = default_solvers(structure, notes) if solvers is None else [solvers] if isinstance(solvers, str) else solvers
-    results: list[tuple[Row, Any]] = []
-    for name in dict.fromkeys(str(name).lower() for name in names):
-        solver = None if name == "auto" else registry.lookup(name)
-        sides = ["primal", "dual"] if solver is None or solver.two_sided else ["both"]
-        try:
-            registry.require(name, structure) if solver else None
-        except ValueError as error:
-            failed = (name, (solver and solver.version()) or "", "failed")
-            results += [(Row(*head, side, *failed, message=str(error)), None) for side in sides]
-            continue
-        call = Call(name, **arguments)
         with call.in_force() as settings:
-            answer = pipeline.best_answer(derived, name, settings, call.refine, both=True)
-        complaint = " ".join(answer.complaint(late=settings.expired)).strip()
-        for side in sides:
-            solution = solution_of(answer.bracket, answer.certificate, answer.stats(side))
-            support = len(solution.support) if solution._has_model else None
-            results.append(_filled((*head, side), solution, complaint, support))
-    if not results:
-        raise ValueError("There is nothing to compare: give at least one solver.")
-    rows, solutions = zip(*results, strict=True)
-    return Comparison(rows, solutions, tuple(notes))
+            instance = instance or state(problem, call.warm_start)
+            (answer,) = pipeline.run(instance, call, settings)
+            solutions = [instance.read_back(0, answer.verdict, answer.stats_of(side)) for side in sides]
+    except RefusedError as error:
+        return failed("failed", error)
+    except TwoProblemsError as error:
+        return failed("disagrees", error, error.stated)
+    complaint = " ".join(pipeline.doubts(instance, 0, answer, solutions[0].certificate, call, settings)).strip()
+    return [_filled(head, solution, complaint) for head, solution in zip(heads, solutions, strict=True)]
 
 
-def _filled(head: tuple[float, str, str], solution: Any, complaint: str, support: int | None) -> tuple[Row, Any]:
+def _filled(head: tuple[Any, str, str], solution: Solution, complaint: str) -> Result:
     stats, certificate = solution.stats, solution.certificate
     version = registry.lookup(stats.solver).version() or ""
     never_started = stats.status == "time_limit" and not stats.iterations and stats.finish == "off"
@@ -286,13 +253,13 @@ def _filled(head: tuple[float, str, str], solution: Any, complaint: str, support
         version,
         stats.status,
         ok=certificate.ok,
-        objective=certificate.dual if head[2] == "dual" else certificate.primal,
+        objective=certificate.dual if head[2] == "dual" else solution.objective,
         primal=certificate.primal,
         dual=certificate.dual,
         relative_gap=certificate.relative_gap,
         raw_objective=stats.raw_objective,
         raw_gap=stats.raw_gap,
-        support=support,
+        support=len(solution.support) if solution._has_model else None,
         iterations=stats.iterations,
         build_seconds=stats.build_seconds,
         solve_seconds=stats.solve_seconds,

@@ -29,11 +29,6 @@ from svm_qp.solvers.derived.bracket import Bracket
 from svm_qp.stats import Stats
 
 
-def problem_solution(bracket: Bracket, certificate: Certificate, stats: Stats) -> Solution:
-    """The values and multipliers at the bracket's best points, by name."""
-    return Solution._of_problem(bracket.named_values(), bracket.named_multipliers(), certificate, stats)
-
-
 @dataclass(frozen=True, eq=False)
 class Stated:
     """A formulation's primal, written out on its coordinates."""

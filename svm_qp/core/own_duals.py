@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from svm_qp.core.runs import TOLERANCE, Run, best_of, private_copy, run, sense, with_more_iterations
 from svm_qp.solvers import registry
-from svm_qp.solvers.automatic import default_solvers
+from svm_qp.solvers.registry import default_solvers
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
 from svm_qp.text.tables import as_html, as_latex, as_text
 

@@ -1,27 +1,30 @@
-"""`solve`: from a formulation to an instance, through the pipeline, and back to the user's terms."""
+"""`solve`: state a problem as an instance, run the pipeline, and read the answer back."""
 
+import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import derive
 from formulations.derivation.dual import is_problem, primal_of
-from svm_qp.core import derived_pipeline as pipeline
-from svm_qp.core import remedies
-from svm_qp.core.assembly import assemble
-from svm_qp.core.call import Call
-from svm_qp.core.certifying import require_formulation
-from svm_qp.core.derived import Stated, problem_solution
-from svm_qp.core.pipeline import best_answer
+from formulations.derivation.program import Program
+from svm_qp.core import pipeline
+from svm_qp.core.derived import Stated
+from svm_qp.core.derived_instance import DerivedInstance
+from svm_qp.core.pipeline import Answer, Call, Instance
 from svm_qp.core.solution import Solution
+from svm_qp.core.standard_instance import StandardInstance
 from svm_qp.core.stated import standing
-from svm_qp.core.warm_start import starting_point
-from svm_qp.duality.reasons import NotCertifiedWarning, Reason
-from svm_qp.duality.witness import Witness
-from svm_qp.solvers import automatic, registry
-from svm_qp.solvers.base import Instance, Settings, Structure
+from svm_qp.duality.checker import Verdict
+from svm_qp.duality.reasons import NotCertifiedWarning
+from svm_qp.solvers.base import Problems
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+Solvable: TypeAlias = "Formulation | Program | cp.Problem"
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Attempt:
 
 
 def solve(
-    formulation: Any,
+    formulation: "Solvable",
     solver: str = "auto",
     *,
     tol: float = 1e-9,
@@ -49,11 +52,10 @@ def solve(
     warm_start: Solution | None = None,
     progress: bool = False,
     memory: float | None = None,
-) -> Any:
+) -> Solution:
     """Solve a formulation or a cvxpy problem, and prove how near the optimum the answer is.
 
-    A formulation gives a `Solution`. A cvxpy Problem or a Program, which is left as it was, gives its `values` and
-    `multipliers` by name, with the same `objective`, `certificate` and `stats`.
+    A cvxpy Problem or a Program is left as it was. Its solution has `values` and `multipliers` by name, and no model.
 
     Args:
         solver: A name from `available_solvers()`, "libsvm" or "auto".
@@ -75,76 +77,62 @@ def solve(
     Warns:
         NotCertifiedWarning: The answer is not proved to be within `tol`, or the finish did not settle.
     """
-    result = (attempt_problem if is_problem(formulation) else attempt)(
-        formulation,
-        solver,
-        tol=tol,
-        refine=refine,
-        time_limit=time_limit,
-        options=options,
-        warm_start=warm_start,
-        progress=progress,
-        memory=memory,
-    )
+    result = _attempt(formulation, Call(solver, tol, refine, time_limit, options, warm_start, progress, memory))
     if result.complaint:
         warnings.warn(result.complaint, NotCertifiedWarning, stacklevel=2)
     return result.solution
 
 
-def attempt(formulation: Formulation, solver: str = "auto", **arguments: Any) -> Attempt:
-    """`solve` on a formulation, with the warning returned instead of raised."""
-    require_formulation(formulation)
-    call = Call(solver, **arguments)
+def attempt(problem: Solvable, solver: str = "auto", **arguments: Any) -> Attempt:
+    """`solve`, with the warning returned instead of raised."""
+    return _attempt(problem, Call(solver, **arguments))
+
+
+def _attempt(problem: Solvable, call: Call) -> Attempt:
     with call.in_force() as settings:
-        if (unchecked := standing(formulation)) is None:
-            return _attempt_derived(formulation, call, settings)
-        structure = Structure.of(formulation)
-        solvers = automatic.candidates(structure) if call.is_automatic else [registry.require(solver, structure)]
-        instance = Instance.of(formulation)
-        if call.warm_start is not None:
-            settings = replace(settings, start=starting_point(call.warm_start, formulation, instance.form))
-        answer = best_answer(instance, solvers, settings, call.refine)
-        if isinstance(answer, Witness):
-            error = formulation.infeasible(instance.form, answer.weights, answer.distance)
-            vars(error)["formulation"] = formulation
-            raise error
-        solution = assemble(formulation, answer.verdict, answer.stats)
+        instance = state(problem, call.warm_start)
+        (answer,) = pipeline.run(instance, call, settings)
+        stats = replace(answer.stats, seconds=time.perf_counter() - call.started)
+        solution = instance.read_back(0, answer.verdict, stats)
         if settings.report:
             settings.report(solution.certificate.relative_gap)
-
-    certificate = solution.certificate
-    if unchecked:
-        certificate = certificate.faulted(Reason.UNCHECKED_STATEMENT, why=unchecked)
-    stats = replace(solution.stats, seconds=call.seconds)
-    solution = replace(solution, certificate=certificate, stats=stats)
-    if answer.excuse is not None:
-        diagnosis = f"Not certified: {stats.solver} gave no answer ({answer.excuse})."
-        is_late = stats.status == "time_limit"
-        return Attempt(solution, diagnosis, remedies.remedy(solution, late=True) if is_late else "Try another solver.")
-    wrong = remedies.diagnosis(solution)
-    return Attempt(solution, wrong, wrong and remedies.remedy(solution, late=settings.expired, refine=call.refine))
+    return Attempt(solution, *pipeline.doubts(instance, 0, answer, solution.certificate, call, settings))
 
 
-def _attempt_derived(formulation: Formulation, call: Call, settings: Settings) -> Attempt:
-    if not isinstance(call.warm_start, Solution | None):
-        raise ValueError(f"warm_start must be a Solution from an earlier solve, not {type(call.warm_start).__name__}.")
-    stated, is_dual = Stated.of(formulation), formulation.side == "dual"
-    answer = pipeline.best_answer(stated.derivation, call.solver.lower(), settings, call.refine, both=is_dual)
-    stats = replace(answer.stats("dual" if is_dual else None), seconds=call.seconds)
-    solution = stated.solution(answer.bracket, answer.certificate, stats)
-    if settings.report:
-        settings.report(solution.certificate.relative_gap)
-    return Attempt(solution, *replace(answer, certificate=solution.certificate).complaint(late=settings.expired))
+def attempt_all(problems: Problems, solver: str = "auto", **arguments: Any) -> list[tuple[Answer[Verdict], str]]:
+    """Answer a set of built-in models' standard forms, without making a `Solution` of each.
 
-
-def attempt_problem(problem: Any, solver: str = "auto", **arguments: Any) -> Attempt:
-    """The same on a cvxpy problem, which is certified against its derived dual."""
-    call = Call(solver, **arguments)
-    if not isinstance(call.warm_start, Solution | None):
-        raise ValueError(f"warm_start must be from an earlier solve, not {type(call.warm_start).__name__}.")
+    Each answer comes with the text of its warning, which is empty if it is certified and finished. An error that proves
+    a problem infeasible has that problem's `number` in the set.
+    """
+    call, instance = Call(solver, **arguments), StandardInstance(problems)
     with call.in_force() as settings:
-        answer = pipeline.best_answer(derive(primal_of(problem)), solver.lower(), settings, call.refine)
-        if settings.report:
-            settings.report(answer.certificate.relative_gap)
-        solution = problem_solution(answer.bracket, answer.certificate, replace(answer.stats(), seconds=call.seconds))
-    return Attempt(solution, *answer.complaint(late=settings.expired))
+        answers = pipeline.run(instance, call, settings)
+    return [
+        (each, " ".join(pipeline.doubts(instance, k, each, each.certificate, call, settings)) if each.in_doubt else "")
+        for k, each in enumerate(answers)
+    ]
+
+
+def state(problem: Solvable, earlier: Solution | None = None, *, both: bool = False) -> Instance[Any]:
+    """The problem as a standard form if it has one, and otherwise with its derived dual.
+
+    Args:
+        earlier: A solution to start from.
+        both: Have a derived dual solved by itself, even where the primal's multipliers would do.
+    """
+    if is_problem(problem):
+        return DerivedInstance(derive(primal_of(problem)), both=both)
+    formulation = require_formulation(problem)
+    if (unchecked := standing(formulation)) is not None:
+        return StandardInstance.of(formulation, earlier, unchecked)
+    stated = Stated.of(formulation)
+    return DerivedInstance(stated.derivation, stated.solution, formulation.side, both)
+
+
+def require_formulation(formulation: object) -> Formulation:
+    """Refuse anything else in words that say what to pass."""
+    if not isinstance(formulation, Formulation):
+        raise ValueError(f"Expected a formulation, such as SoftMargin(data, C=1), not {type(formulation).__name__}.")
+    formulation.require_current()
+    return formulation

@@ -17,8 +17,8 @@ from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.witness import find_witness, twin_witness
 from svm_qp.runtime import limits
-from svm_qp.solvers import automatic
-from svm_qp.solvers.base import Instance, Proposal, Settings
+from svm_qp.solvers import registry
+from svm_qp.solvers.base import Problems, Proposal, Settings
 from svm_qp.solvers.finish.driver import finish
 from svm_qp.solvers.spaces import factor_of
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
@@ -81,11 +81,11 @@ def check_statement(formulation: Formulation, form: StandardForm) -> str:
         if form.shift is None:
             raise
     # Rows that lie far from 0 can defeat the solver, so a difference there proves nothing until it shows without them.
-    _compared(formulation, form, CLARABEL.propose(Instance.of(formulation), settings), settings)
+    _compared(formulation, form, CLARABEL.propose(Problems.of(formulation), settings), settings)
     return "they agree on centred rows only, so centre the features"
 
 
-def _solved_as_built(formulation: Formulation, settings: Settings) -> Proposal:
+def _solved_as_built(formulation: Formulation, settings: Settings) -> Proposal[Candidate]:
     """On the rows as they are. Centring them would hide whatever `state` says about the intercept."""
     program, form = formulation.build(), formulation.standard_form()
     for units in Units.guesses(form):
@@ -100,7 +100,7 @@ def _solved_as_built(formulation: Formulation, settings: Settings) -> Proposal:
     return run
 
 
-def _compared(formulation: Formulation, form: StandardForm, stated: Proposal, settings: Settings) -> str:
+def _compared(formulation: Formulation, form: StandardForm, stated: Proposal[Candidate], settings: Settings) -> str:
     if twin_witness(form) or (stated.status == "infeasible" and find_witness(form, settings.deadline)):
         return _compared_with_no_solution(formulation, stated)
     optimum = _optimum_of_form(formulation, form, settings)
@@ -130,21 +130,22 @@ def _compared(formulation: Formulation, form: StandardForm, stated: Proposal, se
 
 
 def _optimum_of_form(formulation: Formulation, form: StandardForm, settings: Settings) -> Verdict:
-    instance = Instance.of(formulation)
-    proposal = automatic.candidates(instance.structure)[0].propose(instance, settings)
+    problems = Problems.of(formulation)
+    solver = next(each for each in registry.automatic(problems.structure) if each.is_general)
+    proposal = solver.propose(problems, settings)
     start = proposal.candidate or Candidate(0.0 * form.sign)
     verdict = judge(form, start, _SAME_OPTIMUM / 10)
     return verdict if proposal.status == "infeasible" else finish(verdict, settings.deadline)[0]
 
 
-def _compared_with_no_solution(formulation: Formulation, stated: Proposal) -> str:
+def _compared_with_no_solution(formulation: Formulation, stated: Proposal[Candidate]) -> str:
     """The form's constraints contradict each other, so `state` must have no optimum either."""
     if stated.status == "converged":
         raise _differ(formulation, stated, f"state() has the optimum {stated.objective:.10g}, and the form has none")
     return ""
 
 
-def _differ(formulation: Formulation, stated: Proposal, how: str) -> TwoProblemsError:
+def _differ(formulation: Formulation, stated: Proposal[Candidate], how: str) -> TwoProblemsError:
     error = TwoProblemsError(
         f"{type(formulation).__name__} states two different problems: {how}. A certificate would be about the wrong "
         "one. Make the two agree, or leave out standard_form() and write only the primal."

@@ -7,7 +7,7 @@ import numpy as np
 from formulations import Linear, NotSeparableError
 from formulations.base.formulation import Formulation
 from formulations.numerics.arrays import Array
-from svm_qp.core.remedies import one_of
+from svm_qp.core.pipeline import one_of
 from svm_qp.core.solving import Attempt
 from svm_qp.plot.reduced_hull import outline
 from svm_qp.plot.surface import Surface

@@ -21,9 +21,9 @@ from formulations.data import checks
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, read_only
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.core.assembly import assemble
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
+from svm_qp.core.standard_instance import assemble
 from svm_qp.duality.checker import judge
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.duality.shift import require_small_effect

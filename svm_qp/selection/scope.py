@@ -5,7 +5,7 @@ import numpy as np
 from formulations.base.formulation import Formulation
 from formulations.numerics.arrays import Array
 from svm_qp.core import model
-from svm_qp.core.certifying import require_formulation
+from svm_qp.core.solving import require_formulation
 
 
 def is_textbook(formulation: Formulation) -> bool:

@@ -3,13 +3,12 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Literal, TypeVar
 
 from formulations.base.formulation import Formulation
-from formulations.derivation.program import Program
-from formulations.numerics.arrays import Matrix
+from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.runtime.limits import DEFAULT_MEMORY, passed
 
@@ -26,7 +25,7 @@ class RefusedError(ValueError):
 class Start(Candidate):
     """A point to start from. If it solved a like problem, `distance` is how far each row was from its margin."""
 
-    distance: Any = None
+    distance: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,7 @@ class Structure:
         in_standard_form: Whether w is charged 1/2 |w|^2.
         is_exact: Whether `cone` was read off the problem. A formulation only declares a kind that is wide enough.
         misfit: Why a derived dual is not in the standard form.
+        suits_native: Whether the native solver, if it can take the problem, is likely to be the quickest.
     """
 
     name: str
@@ -77,6 +77,7 @@ class Structure:
     in_standard_form: bool
     is_exact: bool = False
     misfit: str = ""
+    suits_native: bool = True
 
     @classmethod
     def of(cls, formulation: Formulation) -> "Structure":
@@ -84,40 +85,61 @@ class Structure:
 
 
 @dataclass(frozen=True, eq=False)
-class Instance:
-    """All that a solver sees of a formulation. Most need only the form.
+class Problems:
+    """All that a solver sees of a set of standard forms. Most solvers need only the forms.
 
     Attributes:
-        side: Whether `state` writes the "primal" or the "dual".
-        state: Writes the problem for cvxpy, on given coordinates of the form's points.
-        read: Gives what a solver left in that program, in the order of the form's rows.
+        formulation: Gives the formulation of the k-th form, for a solver that needs the problem in cvxpy.
     """
 
-    form: StandardForm
+    forms: Sequence[StandardForm]
     structure: Structure
-    side: str
-    state: Callable[[Matrix], Program]
-    read: Callable[[Program], Candidate]
+    formulation: Callable[[int], Formulation]
 
     @classmethod
-    def of(cls, formulation: Formulation) -> "Instance":
-        form, scaled = formulation.standard_form().centred(), formulation.conditioned()
-        return cls(form, Structure.of(formulation), formulation.side, scaled.state, scaled.read)
+    def of(cls, formulation: Formulation) -> "Problems":
+        """One formulation, with its data centred."""
+        return cls([formulation.standard_form().centred()], Structure.of(formulation), lambda _: formulation)
+
+    @property
+    def form(self) -> StandardForm:
+        """The form of a set of one."""
+        return self.forms[0]
+
+    def alone(self, k: int) -> "Problems":
+        """The k-th problem, as a set of one."""
+        if len(self.forms) == 1:
+            return self
+        return Problems([self.forms[k]], self.structure, lambda _: self.formulation(k))
+
+
+Point = TypeVar("Point")
 
 
 @dataclass(frozen=True)
-class Proposal:
-    """A solver's answer, or None and its excuse."""
+class Proposal(Generic[Point]):
+    """A solver's status, and its candidate if it found one.
 
-    candidate: Candidate | None
+    Attributes:
+        build_seconds: The part of `seconds` that went on stating the problem for the solver.
+        message: How the solver ended, in words.
+        objective: The value of the problem that the solver was given, at its answer. Unlike a bound, it proves nothing.
+        is_empty: Whether a run through cvxpy ended without a point, as it may also do at the time limit.
+        is_settled: Whether the solver has itself found the KKT conditions to hold to rounding. If the candidate is then
+            certified, the finish is skipped.
+        sides: The runs on the "primal" and on the "dual", where they were separate.
+    """
+
+    candidate: Point | None
     status: Status
     iterations: int = 0
     build_seconds: float = 0.0
     message: str = ""
     objective: float = math.nan
-    """The value of the problem that the solver was given, at its answer. Unlike a bound, this proves nothing."""
     is_empty: bool = False
-    """Whether a run through cvxpy ended without a point, as it may also do at the time limit."""
+    is_settled: bool = False
+    seconds: float = 0.0
+    sides: Mapping[str, "Proposal[Any]"] = field(default_factory=dict)
 
 
 class Solver(ABC):
@@ -146,5 +168,14 @@ class Solver(ABC):
         """Why the solver cannot take this kind of problem; None if it can."""
 
     @abstractmethod
-    def propose(self, instance: Instance, settings: Settings) -> Proposal:
-        """An answer in the terms of the instance's form. Multipliers alone will do, and need not be accurate."""
+    def propose(self, problems: Problems, settings: Settings) -> Proposal[Candidate]:
+        """An answer to a set of one, in the terms of its form. Multipliers alone will do, and need not be accurate."""
+
+    def propose_all(self, problems: Problems, settings: Settings) -> list[Proposal[Candidate]]:
+        """A proposal for each problem, with its `seconds`. A solver that can share work among them overrides this."""
+        proposals = []
+        for k in range(len(problems.forms)):
+            started = time.perf_counter()
+            proposal = self.propose(problems.alone(k), settings)
+            proposals.append(replace(proposal, seconds=time.perf_counter() - started))
+        return proposals

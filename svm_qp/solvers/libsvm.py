@@ -24,7 +24,7 @@ from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
 from svm_qp.runtime import interrupts
-from svm_qp.solvers.base import Instance, Proposal, RefusedError, Settings, Solver, Structure
+from svm_qp.solvers.base import Problems, Proposal, RefusedError, Settings, Solver, Structure
 
 _TOL = 1e-5
 """Of a residual's size. Its float32 kernel values allow little more, and the finish does the rest."""
@@ -60,8 +60,8 @@ class Libsvm(Solver):
             return "it takes only the built-in margins, regression and one class, not cvxpy problems"
         return None if structure.in_standard_form else "it takes only problems that penalise w by 1/2 |w|^2"
 
-    def propose(self, instance: Instance, settings: Settings) -> Proposal:
-        form = instance.form
+    def propose(self, problems: Problems, settings: Settings) -> Proposal[Candidate]:
+        form = problems.form
         options = dict(settings.options)
         max_iter = checks.positive("In libsvm's options, max_iter", options.pop("max_iter", 100 * len(form) + 20_000))
         tol = checks.positive("In libsvm's options, tol", options.pop("tol", _TOL))
@@ -71,7 +71,7 @@ class Libsvm(Solver):
             problem = _recognised(form)
             X, kernel = _points(form.space, settings.memory)
         except RefusedError as why:
-            raise RefusedError(f"libsvm cannot take {instance.structure.name}: {why}. Use native.") from None
+            raise RefusedError(f"libsvm cannot take {problems.structure.name}: {why}. Use native.") from None
 
         limit = int(min(max(max_iter, 1), 2**31 - 1))
         bounds = np.minimum(form.u[: form.space.count], _HARD_BOUND)

@@ -1,5 +1,6 @@
-"""Solvers by name."""
+"""Solvers by name, and those that are chosen when none is named."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from svm_qp.solvers.base import Solver, Structure
@@ -9,8 +10,8 @@ from svm_qp.solvers.via_cvxpy.builtin import CLARABEL, ECOS, KINDS, OSQP
 from svm_qp.solvers.via_cvxpy.keywords import KEYWORDS, Options, no_options
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
 
-NATIVE = Native()
-_BUILT_IN: dict[str, Solver] = {solver.name: solver for solver in (OSQP, ECOS, CLARABEL, NATIVE, Libsvm())}
+NATIVE, LIBSVM = Native(), Libsvm()
+_BUILT_IN: dict[str, Solver] = {solver.name: solver for solver in (OSQP, ECOS, CLARABEL, NATIVE, LIBSVM)}
 _solvers = dict(_BUILT_IN)
 
 
@@ -102,3 +103,29 @@ def require(name: str, structure: Structure | None = None) -> Solver:
         able = [other for other in available_solvers() if not lookup(other).refusal(structure)]
         raise ValueError(f"{solver.name} cannot take {structure.name}: {refusal}. Use {' or '.join(able)}.")
     return solver
+
+
+def automatic(structure: Structure) -> Iterator[Solver]:
+    """The solvers that "auto" tries on such a problem, in order. cvxpy is loaded only when its turn comes.
+
+    LIBSVM stands in where the native solver is not installed. SCS is for the cones that only users' own problems have.
+    """
+    first = NATIVE if NATIVE.version() else LIBSVM
+    if structure.suits_native and not first.refusal(structure) and first.version():
+        yield first
+    yield from (solver for solver in (CLARABEL, OSQP) if not solver.refusal(structure) and solver.version())
+    if structure.is_exact and "scs" in unregistered() and not (scs := lookup("scs")).refusal(structure):
+        yield scs
+
+
+def default_solvers(structure: Structure | None, notes: list[str]) -> list[str]:
+    """OSQP and ECOS, with Clarabel in place of one that cannot run, and a note that says so."""
+    names = []
+    for solver in map(lookup, ("osqp", "ecos")):
+        refusal = structure is not None and solver.refusal(structure)
+        if solver.version() is None:
+            notes.append(f"{solver.name} is not installed, so clarabel stands in. To get it: {solver.install}.")
+        elif refusal:
+            notes.append(f"clarabel stands in for {solver.name}: {refusal}.")
+        names.append("clarabel" if refusal or solver.version() is None else solver.name)
+    return list(dict.fromkeys(names))

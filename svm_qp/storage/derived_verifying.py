@@ -15,7 +15,7 @@ from formulations.derivation.nodes import Data
 from formulations.derivation.program import BUILDING
 from formulations.numerics.arrays import Array
 from svm_qp.core.derived import Stated
-from svm_qp.core.solving import attempt_problem
+from svm_qp.core.solving import attempt
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
 from svm_qp.solvers.base import Settings
@@ -38,7 +38,7 @@ def certificate_of(stated: Stated, given: dict[str, Array], tol: float) -> Certi
         held = [variables[name] == np.reshape(value, variables[name].shape) for name, value in given.items()]
         rest = Problem(problem.objective, [*problem.constraints, *held])
     with contextlib.suppress(ValueError):  # the given values are infeasible, as the first certificate says
-        found = attempt_problem(rest, tol=tol / 10).solution.values
+        found = attempt(rest, tol=tol / 10).solution.values
         second = judge(stated.derivation, {**found, **given}, None, tol)
         return second if second.ok else certificate
     return certificate

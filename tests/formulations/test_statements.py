@@ -261,11 +261,19 @@ def test_auto_tries_no_other_solver_against_rounding(monkeypatch):
 
 
 def test_auto_tries_another_solver_after_a_failure_if_that_is_cheap(monkeypatch):
-    from svm_qp.solvers import automatic
+    from svm_qp.core import pipeline
     from svm_qp.solvers.base import Proposal
 
     monkeypatch.setattr(type(registry.NATIVE), "propose", lambda *a: Proposal(None, "failed", message="broken"))
-    monkeypatch.setattr(automatic, "_LEAST_SECONDS", 10.0)
+    monkeypatch.setattr(pipeline, "_LEAST_SECONDS", 10.0)
     assert svm_qp.solve(SoftMargin(DATA)).stats.solver == "clarabel"
-    large = KernelPrimal(Dataset(*blobs(n=1500)), RBF(1)).standard_form()
-    assert automatic.seconds_for_retries(large, first_try=0.2) == 0 < automatic.seconds_for_retries(large, 60)
+    large = KernelPrimal(Dataset(*blobs(n=1500)), RBF(1))
+    with pytest.warns(svm_qp.NotCertifiedWarning, match="native gave no answer"):
+        assert svm_qp.solve(large).stats.solver == "native"
+
+
+def test_auto_goes_on_without_the_native_solver(monkeypatch):
+    monkeypatch.setattr(type(registry.NATIVE), "version", lambda self: None)
+    assert svm_qp.solve(SoftMargin(DATA)).stats.solver == "libsvm"
+    assert svm_qp.solve(SoftMargin(DATA, intercept=False)).stats.solver == "clarabel"
+    assert svm_qp.solve(SoftMargin(DATA).build().problem).stats.solver == "clarabel"

@@ -10,10 +10,9 @@ import svm_qp
 from formulations import RBF, Classifier, Dataset, Linear, Program, StandardForm
 from formulations.base.constrained import ConstrainedClassifier
 from formulations.standard_form.form import Candidate
-from svm_qp.core.pipeline import best_answer
+from svm_qp.core.solving import attempt_all
 from svm_qp.duality.checker import judge
-from svm_qp.solvers.base import Instance, Settings
-from svm_qp.solvers.registry import NATIVE
+from svm_qp.solvers.base import Problems, Structure
 
 KINDS = ["negative", "free", "positive", "mixed"]
 
@@ -65,8 +64,8 @@ def test_every_lower_bound_agrees_with_clarabel(seed, kernel):
     form, expected = random_problem(seed, kernel)
     slack = 1e-8 * max(abs(expected), 1)
     for compiled in (False, True):
-        settings = Settings(1e-9, options={"compiled": compiled})
-        answer = best_answer(Instance(form, None, "primal", None, None), [NATIVE], settings, refine=True)
+        problems = Problems([form], Structure("a form", "quadratic", True), None)
+        ((answer, _),) = attempt_all(problems, "native", options={"compiled": compiled})
         assert answer.verdict.certificate.ok
         assert answer.stats.finish == "settled"
         assert answer.verdict.certificate.primal == pytest.approx(expected, abs=slack)

@@ -8,10 +8,9 @@ import scipy.sparse as sp
 from formulations import RBF, Dataset, Linear
 from formulations.numerics.arrays import dense
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.core.pipeline import best_answer
+from svm_qp.core.solving import attempt_all
 from svm_qp.duality.checker import judge
-from svm_qp.solvers.base import Instance, Settings
-from svm_qp.solvers.registry import NATIVE
+from svm_qp.solvers.base import Problems, Structure
 
 GAMMA = 0.5
 LOSSES = ["huber", "mixed", "least squares", "huber pairs", "pinball"]
@@ -85,8 +84,8 @@ def optimum(form, A):
 
 
 def native(form, compiled, **settings):
-    instance = Instance(form, None, "primal", None, None)
-    return best_answer(instance, [NATIVE], Settings(1e-9, options={"compiled": compiled}, **settings), refine=True)
+    problems = Problems([form], Structure("a form", "quadratic", True), None)
+    return attempt_all(problems, "native", options={"compiled": compiled}, **settings)[0][0]
 
 
 def check(form, A, compiled):

@@ -1,5 +1,6 @@
 """Points from cvxpy's solvers, for a problem, its dual, or a problem made from either."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ from formulations.derivation.writing import Writer
 from formulations.numerics.arrays import Array
 from svm_qp.duality.derived.region import Region
 from svm_qp.solvers.base import Proposal, Settings, Structure
-from svm_qp.solvers.derived.bracket import Side
+from svm_qp.solvers.derived.bracket import Bracket, Side
 from svm_qp.solvers.derived.repair import repaired, towards
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
@@ -26,10 +27,44 @@ from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
 class Solved:
     """How a solver ended, its point if it gave one, and its multipliers."""
 
-    proposal: Proposal
+    proposal: Proposal[Any]
     seconds: float
     point: dict[Unknown, Array] | None = None
     multipliers: dict[Constraint, Any] | None = None
+
+
+def tightened(settings: Settings) -> Settings:
+    """What a solver is asked for. Its own test is on scaled residuals, and repair costs digits."""
+    return replace(settings, tol=max(1e-3 * settings.tol, 1e-14))
+
+
+def propose_both(
+    derived: Derivation, solver: CvxpySolver, settings: Settings, unit: float, both: bool
+) -> Proposal[Bracket]:
+    """A point of the problem and one of its dual, which is solved too if `both` or if the multipliers fall short."""
+    bracket, asked = Bracket(derived), tightened(settings)
+    runs = {"primal": solved(derived.simplified, solver, asked, unit)}
+    bracket.primal.propose(bracket.primal.origin | (runs["primal"].point or {}))
+    multipliers = None if both else dual_point(derived, runs["primal"])
+    if multipliers is not None:
+        bracket.dual.propose(multipliers)
+    if multipliers is None or not (bracket.certificate(settings.tol).ok or settings.expired):
+        runs["dual"] = solved(derived.dual, solver, asked, unit)
+        bracket.dual.propose(runs["dual"].point or multipliers or bracket.dual.origin)
+    for side, name in ((bracket.primal, "primal"), (bracket.dual, "dual")):
+        if math.isinf(side.value) and name in runs and runs[name].point:
+            step_inside(side, solver, asked)
+
+    sides = {name: replace(run.proposal, seconds=run.seconds) for name, run in runs.items()}
+    return Proposal(
+        bracket if any(run.point is not None for run in runs.values()) else None,
+        next((each.status for each in sides.values() if each.status != "converged"), "converged"),
+        sum(each.iterations for each in sides.values()),
+        sum(each.build_seconds for each in sides.values()),
+        sides["primal"].message,
+        seconds=sum(each.seconds for each in sides.values()),
+        sides=sides,
+    )
 
 
 def solved(problem: Problem, solver: CvxpySolver, settings: Settings, unit: float = 1.0) -> Solved:

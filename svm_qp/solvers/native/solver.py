@@ -4,7 +4,7 @@ import importlib.metadata
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 
 import numpy as np
@@ -16,7 +16,7 @@ from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
 from svm_qp.duality.checker import judge
 from svm_qp.runtime.compiling import CompiledCode, going_without
-from svm_qp.solvers.base import Instance, Proposal, Settings, Solver, Start, Status, Structure
+from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Start, Status, Structure
 from svm_qp.solvers.finish.active_set import settle
 from svm_qp.solvers.finish.proximal import ProximalPoint, initial_sigma
 from svm_qp.solvers.gram.loops import GRAM_LOOPS
@@ -45,7 +45,8 @@ class Native(Solver):
     install = "it is part of svm-qp"
     two_sided = False
 
-    def version(self) -> str:
+    @cache  # noqa: B019
+    def version(self) -> str | None:
         try:
             return importlib.metadata.version("svm-qp")
         except importlib.metadata.PackageNotFoundError:
@@ -56,10 +57,10 @@ class Native(Solver):
             return None
         return structure.misfit or "it takes only problems that penalise w by 1/2 |w|^2"
 
-    def propose(self, instance: Instance, settings: Settings) -> Proposal:
-        return self.propose_for(instance.form, settings)
+    def propose(self, problems: Problems, settings: Settings) -> Proposal[Candidate]:
+        return self.propose_for(problems.form, settings)
 
-    def propose_for(self, form: StandardForm, settings: Settings) -> Proposal:
+    def propose_for(self, form: StandardForm, settings: Settings) -> Proposal[Candidate]:
         """The form is all that it needs."""
         options = dict(settings.options)
         max_iter = checks.positive("In native's options, max_iter", options.pop("max_iter", math.inf), infinite=True)

@@ -10,7 +10,7 @@ import numpy as np
 from formulations.derivation.program import BUILDING
 from formulations.standard_form.form import Candidate
 from svm_qp.runtime import interrupts
-from svm_qp.solvers.base import Instance, Proposal, Settings, Solver, Status, Structure
+from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Status, Structure
 from svm_qp.solvers.spaces import factor_of
 from svm_qp.solvers.via_cvxpy.conditioning import Scaled, Units
 from svm_qp.solvers.via_cvxpy.keywords import Options, merged
@@ -78,16 +78,16 @@ class CvxpySolver(Solver):
             return None
         return f"it solves {' and '.join(self.cones)} programs only, and this is a {cone} program"
 
-    def propose(self, instance: Instance, settings: Settings) -> Proposal:
+    def propose(self, problems: Problems, settings: Settings) -> Proposal[Candidate]:
         started = time.perf_counter()
-        form = instance.form
+        form, formulation = problems.form, problems.formulation(0).conditioned()
         moved = form.mean_centred()
         X, lift = factor_of(moved)
         with BUILDING:
-            program = instance.state(X)
+            program = formulation.state(X)
         for units in Units.guesses(moved):
             with BUILDING:
-                scaled = Scaled(program, instance.side, units)
+                scaled = Scaled(program, formulation.side, units)
             before = time.perf_counter() - started
             run = self.run(scaled.problem, settings)
             run = replace(run, build_seconds=before + run.build_seconds)
@@ -96,14 +96,14 @@ class CvxpySolver(Solver):
         if run.is_empty:
             return run
         scaled.write_back()
-        found = instance.read(program)
+        found = formulation.read(program)
         if not all(part is None or np.isfinite(part).all() for part in (found.alpha, found.w, found.b)):
             return replace(run, status="failed", message="it returned NaN or infinity")
         w = None if found.w is None else lift(found.w)
         b = None if w is None or found.b is None else found.b - moved.shift_of_b(w) + form.shift_of_b(w)
         return replace(run, candidate=Candidate(form.split(found.alpha), w, b), objective=scaled.value())
 
-    def run(self, problem: Any, settings: Settings) -> Proposal:
+    def run(self, problem: Any, settings: Settings) -> Proposal[Candidate]:
         """Solve a cvxpy problem in place. These are the steps of `Problem.solve`, less its warnings."""
         import cvxpy as cp
 

@@ -1,14 +1,13 @@
 """Points for a problem and its dual, from the native solver and the finish."""
 
+import math
 import time
-from dataclasses import dataclass, replace
 
 from formulations.derivation.derivation import Derivation
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.witness import side_witness, twin_witness
 from svm_qp.solvers.base import Proposal, Settings
 from svm_qp.solvers.derived.bracket import Bracket
-from svm_qp.solvers.derived.proposals import Solved
 from svm_qp.solvers.derived.repair import repaired
 from svm_qp.solvers.finish.driver import finish
 from svm_qp.solvers.native.duals.box_qp import BoxQP
@@ -17,45 +16,37 @@ from svm_qp.solvers.native.duals.translation import Translation, translate
 from svm_qp.solvers.native.solver import Native
 
 
-@dataclass(frozen=True, eq=False)
-class NativeRun:
-    """The solver's work on the form. `verdict` is None if it gave no point."""
+def propose_natively(derived: Derivation, problem: BoxQP, settings: Settings) -> Proposal[Bracket]:
+    """Translate the dual into a standard form, solve that, and translate its answer into a point of each side."""
+    started = time.perf_counter()
+    translation = translate(problem)
+    form, building = translation.form, time.perf_counter() - started
+    if twin_witness(form) or side_witness(form, settings.deadline):
+        message = "the hard constraints contradict each other"
+        return Proposal(None, "infeasible", 0, building, message, seconds=time.perf_counter() - started)
+    run = Native().propose_for(form, settings)
+    bracket = run.candidate and NativeBracket(derived, translation, judge(form, run.candidate, settings.tol))
+    return Proposal(bracket, run.status, run.iterations, building, run.message, seconds=time.perf_counter() - started)
 
-    derived: Derivation
-    translation: Translation
-    solved: Solved
-    verdict: Verdict | None
 
-    @classmethod
-    def of(cls, derived: Derivation, problem: BoxQP, settings: Settings) -> "NativeRun":
-        started = time.perf_counter()
-        translation = translate(problem)
-        form, building = translation.form, time.perf_counter() - started
-        if twin_witness(form) or side_witness(form, settings.deadline):
-            proposal = Proposal(None, "infeasible", message="the hard constraints contradict each other")
-        else:
-            proposal = Native().propose_for(form, settings)
-        verdict = None if proposal.candidate is None else judge(form, proposal.candidate, settings.tol)
-        proposal = replace(proposal, build_seconds=building)
-        solved = Solved(proposal, time.perf_counter() - started, None if verdict is None else {})
-        return cls(derived, translation, solved, verdict)
+class NativeBracket(Bracket):
+    """The two points that an answer to the standard form gives."""
 
-    def finished(self, deadline: float) -> "NativeRun":
-        """After the form's own finish. It is this very run, if that changed nothing."""
-        assert self.verdict is not None
+    def __init__(self, derived: Derivation, translation: Translation, verdict: Verdict) -> None:
+        super().__init__(derived)
+        self.translation, self.verdict = translation, verdict
+        optimum, region = translation.optimum(verdict.candidate), self.primal.region
+        self.primal.given = region.standing(primal_point(derived, translation.problem, optimum))
+        self.primal.offer(repaired(region, with_slacks_raised(region, self.primal.given)))
+        self.dual.propose(translation.problem.maps.z.point(optimum.z))
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether the standard form's optimum has finite bounds."""
+        return math.isfinite(self.verdict.certificate.relative_gap)
+
+    def finished(self, deadline: float) -> "NativeBracket":
+        """The points after the form's own finish. It is this very bracket, if that changed nothing."""
         verdict = finish(self.verdict, deadline)[0]
-        return self if verdict.candidate is self.verdict.candidate else replace(self, verdict=verdict)
-
-    def bracket(self) -> Bracket:
-        """With both points proposed."""
-        bracket, problem = Bracket(self.derived), self.translation.problem
-        if self.verdict is None:
-            bracket.primal.propose(bracket.primal.origin)
-            bracket.dual.propose(bracket.dual.origin)
-            return bracket
-        optimum = self.translation.optimum(self.verdict.candidate)
-        primal, region = bracket.primal, bracket.primal.region
-        primal.given = region.standing(primal_point(self.derived, problem, optimum))
-        primal.offer(repaired(region, with_slacks_raised(region, primal.given)))
-        bracket.dual.propose(problem.maps.z.point(optimum.z))
-        return bracket
+        is_same = verdict.candidate is self.verdict.candidate
+        return self if is_same else NativeBracket(self.derived, self.translation, verdict)

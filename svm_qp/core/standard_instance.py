@@ -1,0 +1,211 @@
+"""Problems in the standard form: their steps on the road, and the translation from and to the user's terms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from formulations.base.formulation import Formulation
+from formulations.kernels.kernel import is_precomputed
+from formulations.kernels.standard import Linear
+from formulations.numerics.arrays import Array, checksum, read_only
+from formulations.numerics.rounding import zero_tolerance
+from formulations.standard_form.form import Candidate, StandardForm
+from svm_qp.core.model import Model
+from svm_qp.core.pipeline import Instance
+from svm_qp.core.solution import ROLES, Solution
+from svm_qp.duality.checker import Verdict, judge
+from svm_qp.duality.intercepts import coupled_intervals, intercept_intervals
+from svm_qp.duality.reasons import Reason
+from svm_qp.duality.shift import require_small_effect, residual_changes
+from svm_qp.duality.witness import Witness, find_witness, side_witness, twin_witness
+from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Start
+from svm_qp.solvers.finish.driver import finish
+from svm_qp.stats import Stats
+
+_SECONDS_PER_MULTIPLICATION = 3e-8
+"""For some thirty iterations of an interior-point method, each with a factorisation."""
+_BEYOND, _ON, _INSIDE, _MISCLASSIFIED = (
+    np.int8(ROLES.index(role)) for role in ("beyond", "on", "inside", "misclassified")
+)
+
+
+class StandardInstance(Instance[Verdict]):
+    """A set of standard forms.
+
+    Args:
+        side: The side that the formulations state.
+        start: A point from which the solver may start, for a set of one.
+        unchecked: Why the formulation's two statements could not be compared, if they had to be.
+    """
+
+    def __init__(
+        self, problems: Problems, side: str = "primal", start: Start | None = None, unchecked: str = ""
+    ) -> None:
+        self.problems, self.structure, self.side = problems, problems.structure, side
+        self.start, self.unchecked = start, unchecked
+        self._numbers = range(len(problems.forms))
+
+    @classmethod
+    def of(cls, formulation: Formulation, earlier: Solution | None = None, unchecked: str = "") -> "StandardInstance":
+        """One formulation, with a warm start from any earlier solution."""
+        problems = Problems.of(formulation)
+        start = None if earlier is None else starting_point(earlier, formulation, problems.form)
+        return cls(problems, formulation.side, start, unchecked)
+
+    def alone(self, k: int) -> "StandardInstance":
+        single = StandardInstance(self.problems.alone(k), self.side, self.start, self.unchecked)
+        single._numbers = self._numbers[k : k + 1]
+        return single
+
+    def propose(self, solver: Solver, settings: Settings) -> Sequence[Proposal[Candidate]]:
+        """Contradictions that need no solver to find are looked for first."""
+        for k, form in enumerate(self.problems.forms):
+            self._refute(k, twin_witness(form) or side_witness(form, settings.deadline))
+        return solver.propose_all(self.problems, replace(settings, start=self.start) if self.start else settings)
+
+    def certify(self, proposals: Sequence[Proposal[Candidate]], tol: float) -> Sequence[Verdict]:
+        pairs = zip(self.problems.forms, proposals, strict=True)
+        return [judge(form, each.candidate or Candidate(np.zeros(len(form))), tol) for form, each in pairs]
+
+    def require_optimum(self, k: int, verdict: Verdict, settings: Settings) -> None:
+        if math.isinf(verdict.certificate.primal):
+            self._refute(k, find_witness(self.problems.forms[k], settings.deadline))
+
+    def _refute(self, k: int, witness: Witness | None) -> None:
+        """Raise the formulation's own error, with the `formulation` and its `number` in the set."""
+        if witness:
+            formulation = self.problems.formulation(k)
+            error = formulation.infeasible(self.problems.forms[k], witness.weights, witness.distance)
+            vars(error).update(formulation=formulation, number=self._numbers[k])
+            raise error
+
+    def refine(self, verdict: Verdict, solver: Solver, settings: Settings) -> tuple[Verdict, str]:
+        return finish(verdict, settings.deadline)
+
+    def read_back(self, k: int, verdict: Verdict, stats: Stats) -> Solution:
+        solution = assemble(self.problems.formulation(k), verdict, stats)
+        if not self.unchecked:
+            return solution
+        return replace(
+            solution, certificate=verdict.certificate.faulted(Reason.UNCHECKED_STATEMENT, why=self.unchecked)
+        )
+
+    def easier(self, k: int) -> list[str]:
+        formulation = self.problems.formulation(k)
+        return ["scale the features"] * (not is_precomputed(formulation.kernel)) + list(formulation.easier())
+
+    def seconds_for_cvxpy(self) -> float:
+        space = self.problems.form.space
+        return _SECONDS_PER_MULTIPLICATION * space.entries * min(space.count, space.dimension)
+
+
+def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Solution:
+    """Translate a judged candidate into the user's rows, labels and units, on the Gram matrix as it was given."""
+    require_small_effect(verdict.certificate, formulation.easier())
+    form = verdict.form
+    point = verdict.candidate
+    unit, centred_b = formulation.model_from_form(point.b)
+    shift = form.shift_of_b(point.w)
+    b = formulation.model_from_form(point.b - shift)[1]
+    used, landmarks = form.space.expansion(point.w)
+    weights = read_only(point.w / unit)[used]
+    data = formulation.data
+    model = Model(data.columns, formulation.kernel, weights, centred_b, landmarks, form.shift, formulation.labels)
+
+    exact = stats.finish == "settled"
+    slack, roles = _slack_and_roles(formulation, verdict, unit, exact)
+    square = form.space.squared_norm(point.w)
+    if form.space.is_shifted:
+        square -= float(point.w @ form.space.added_scores(point.w))
+    return Solution(
+        formulation,
+        verdict.certificate,
+        stats,
+        w=weights if formulation.kernel == Linear() else None,
+        b=b,
+        b_interval=_b_interval(formulation, verdict, shift, exact) or (b, b),
+        margin=unit / math.sqrt(square) if square > 0 else math.inf,
+        alpha=read_only(formulation.alpha_from_form(form, point.alpha)),
+        slack=read_only(form.per_sample(slack, np.maximum)),
+        _roles=form.per_sample(roles, np.maximum),
+        _model=model,
+        _point=point,
+        _residuals=verdict.r.value,
+        _checksum=checksum(data.X),
+    )
+
+
+def _slack_and_roles(formulation: Formulation, verdict: Verdict, unit: float, exact: bool) -> tuple[Array, Array]:
+    """For each row of the form. Short of the `exact` optimum, a residual is known only to about sqrt(gap)."""
+    form = verdict.form
+    changes = residual_changes(form, verdict.candidate.w) / unit
+    r = verdict.r.value / unit + changes
+    tolerance = zero_tolerance(verdict.r) / unit
+    if not exact:
+        tolerance += min(verdict.certificate.relative_gap**0.5, 1e-3)
+    slack = np.maximum(r, 0.0)
+    if exact:
+        slack[np.abs(r) <= tolerance] = 0.0
+    on_margin = np.abs(r) <= tolerance + np.minimum(np.abs(changes), 1e-3 * (form.target_size or 1.0))
+
+    boundary = formulation.misclassified_above + form.penalty.tightening(verdict.candidate.w)
+    violating = np.where(r > boundary + tolerance, _MISCLASSIFIED, _INSIDE)
+    roles = np.where(on_margin, _ON, np.where(r < 0, _BEYOND, violating))
+    margin_rows = formulation.margin_rows(form)
+    return slack * margin_rows, roles * margin_rows
+
+
+def _b_interval(formulation: Formulation, verdict: Verdict, shift: Array, exact: bool) -> tuple[float, float] | None:
+    """The least and the greatest optimal b; None where they are the same. A free multiplier fixes its intercept."""
+    form, point, r = verdict.form, verdict.candidate, verdict.r.value
+    if form.lower is not None:
+        form, point, r = form.excess, form.point_in_excess(point), r - form.d * form.lower
+    if form.coupled:
+        if not exact:
+            return None
+        low, high = coupled_intervals(form, point.alpha, point.b, r).T
+        if high[0] - low[0] <= np.median(zero_tolerance(verdict.r)):
+            return None
+        return formulation.model_from_form(low - shift)[1], formulation.model_from_form(high - shift)[1]
+    fixed = form.c[(point.alpha > 0) & (point.alpha < form.u)].any(axis=0) & exact
+    if fixed.all():
+        return None
+    ends = np.where(fixed[:, None], point.b[:, None], np.array(intercept_intervals(form, point.w)))
+    if np.all(ends[:, 1] - ends[:, 0] <= np.median(zero_tolerance(verdict.r))):
+        return None
+    corners = np.array(np.meshgrid(*ends)).reshape(len(ends), -1).T
+    values = [formulation.model_from_form(corner - shift)[1] for corner in corners]
+    return min(values), max(values)
+
+
+def starting_point(earlier: Solution, formulation: Formulation, form: StandardForm) -> Start:
+    """The earlier multipliers, and w and b if they fit."""
+    earlier._require_model("cannot start a formulation")
+    if len(earlier.alpha) != len(formulation.data):
+        raise ValueError(
+            f"warm_start has {len(earlier.alpha):,} rows and this problem has {len(formulation.data):,}. "
+            "It must be a solution on the same rows; to leave some out, give them weight 0."
+        )
+    point = earlier._point
+    alpha = _multipliers(earlier, formulation, form)
+    if earlier.formulation.kernel != formulation.kernel or len(point.b) != len(form.q):
+        return Start(alpha)
+    if form.space.can_reuse(point.w):
+        return Start(alpha, point.w, point.b)
+    # Without w, the earlier residuals still tell which rows are far from the margin, if the problems are alike.
+    same_rows = len(point.alpha) == len(form) and np.array_equal(earlier.formulation.data.kept, formulation.data.kept)
+    alike = same_rows and point.alpha.sum() / 3 <= alpha.sum() <= 3 * point.alpha.sum()
+    return Start(alpha, distance=np.abs(earlier._residuals) if alike else None)
+
+
+def _multipliers(earlier: Solution, formulation: Formulation, form: StandardForm) -> Array:
+    """The earlier multipliers inside their new boxes. A hinge that had slack goes to its new upper bound."""
+    alpha = np.zeros(len(form))
+    carried = formulation.alpha_to_form(form, earlier.alpha)
+    alpha[: len(carried)] = carried
+    same_length = len(earlier._point.alpha) == len(form)
+    alpha[form.side_rows] = earlier._point.alpha[form.side_rows] if same_length else 0.0
+    had_slack = (form.sample >= 0) & (earlier.slack[form.sample] > 0)
+    return np.where(had_slack & (alpha > 0) & (form.hinge_weight > 0), form.u, np.clip(alpha, 0.0, form.u))
