@@ -14,6 +14,7 @@ from formulations.custom import Custom
 from formulations.data import checks
 from formulations.data.dataset import Dataset
 from formulations.derivation.program import Program
+from formulations.kernels.standard import Linear
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, rows_at
 from formulations.regression import Regression
@@ -49,6 +50,20 @@ def crammer_singer(X: Matrix, y: Array, s: Array, C: float) -> Program:
         margin=own[:, None] - X @ w >= 1 - 2 * Y - xi[:, None],
         slack=xi >= 0,
     )
+
+
+def is_crammer_singer(problem: Formulation) -> bool:
+    """Whether this is Crammer and Singer's problem on the rows themselves."""
+    return isinstance(problem, Custom) and problem.function is crammer_singer and problem.kernel == Linear()
+
+
+def answer_by_name(problem: Formulation, w: Array, alpha: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Complete w and alpha to all the variables and multipliers of one of the two programs above."""
+    values = {"w": w, "xi": np.maximum(problem.shortfalls(problem.data.X @ w, 0.0), 0.0)}
+    if w.ndim == 1:
+        return values, {"margin": alpha}
+    others = alpha * (problem.y[:, None] != np.arange(w.shape[1]))
+    return values, {"margin": others, "slack": np.maximum(problem.C * problem.s - others.sum(axis=1), 0.0)}
 
 
 @dataclass(frozen=True, eq=False)

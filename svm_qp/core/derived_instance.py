@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
+from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import Derivation
+from formulations.liblinear import is_crammer_singer
 from svm_qp.core.pipeline import Instance
 from svm_qp.core.rays import refuse_if_proved
 from svm_qp.core.solution import Solution
@@ -18,7 +20,7 @@ from svm_qp.solvers.derived.repair import on_face
 from svm_qp.solvers.derived.structure import cone_of
 from svm_qp.solvers.native.duals.box_qp import BoxQP, box_qp
 from svm_qp.solvers.native.duals.linearising import MisfitError
-from svm_qp.solvers.native.duals.proposing import NativeBracket, propose_natively
+from svm_qp.solvers.native.duals.proposing import NativeBracket, propose_crammer_singer, propose_natively
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
 from svm_qp.stats import Stats
@@ -46,6 +48,7 @@ class DerivedInstance(Instance[Bracketed]):
     Args:
         solution: Reads an answer back. A formulation makes a model of it.
         both: Solve the dual by itself, even where the primal's multipliers would do.
+        formulation: What stated the problem. The native solver has a method of its own for Crammer and Singer's.
     """
 
     remedy_without_bounds = (
@@ -58,16 +61,18 @@ class DerivedInstance(Instance[Bracketed]):
         solution: Callable[[Bracket, Certificate, Stats], Solution] = problem_solution,
         side: str = "primal",
         both: bool = False,
+        formulation: Formulation | None = None,
     ) -> None:
         self.derived, self.solution, self.side, self.both = derived, solution, side, both or side == "dual"
         self.unit = 1.0
         self.box_qp: BoxQP | None = None
         misfit = ""
+        self.joint = formulation if formulation is not None and is_crammer_singer(formulation) else None
         try:
-            self.box_qp = box_qp(derived.dual)
+            self.box_qp = None if self.joint else box_qp(derived.dual)
         except MisfitError as why:
             misfit = f"its dual {why}"
-        suits_native = self.box_qp is not None and self.box_qp.suits_native
+        suits_native = self.box_qp.suits_native if self.box_qp else not misfit
         cone = cone_of(derived.simplified, derived.dual)
         self.structure = Structure("this problem", cone, not misfit, True, misfit, suits_native)
         self.full_tries = 2 if suits_native else 1  # the translation for the native solver may fall short
@@ -75,6 +80,8 @@ class DerivedInstance(Instance[Bracketed]):
     def propose(self, solver: Solver, settings: Settings) -> Sequence[Proposal[Bracket]]:
         if isinstance(solver, CvxpySolver):
             return [propose_both(self.derived, solver, settings, self.unit, self.both)]
+        if self.joint:
+            return [propose_crammer_singer(self.derived, self.joint)]
         assert self.box_qp is not None  # or the solver would have refused
         return [propose_natively(self.derived, self.box_qp, settings)]
 

@@ -127,7 +127,7 @@ def state(problem: Solvable, earlier: Solution | None = None, *, both: bool = Fa
     if (unchecked := standing(formulation)) is not None:
         return StandardInstance.of(formulation, earlier, unchecked)
     stated = Stated.of(formulation)
-    return DerivedInstance(stated.derivation, stated.solution, formulation.side, both)
+    return DerivedInstance(stated.derivation, stated.solution, formulation.side, both, formulation)
 
 
 def require_formulation(formulation: object) -> Formulation:

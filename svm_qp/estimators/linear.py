@@ -15,13 +15,12 @@ from formulations.data.dataset import Columns, Dataset
 from formulations.liblinear import REGRESSING, LinearProblems
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, dense
-from svm_qp.core.linear_fits import fit_linear
+from svm_qp.core.solving import attempt
 from svm_qp.core.voting import Greatest
 from svm_qp.duality.certificate import Certificates
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.estimators.base import ROWS, training_data
 from svm_qp.estimators.class_weights import WeighsClasses
-from svm_qp.runtime import threads
 from svm_qp.storage.estimator_verifying import Training
 from svm_qp.storage.linear import SavedLinear, write_linear
 
@@ -79,22 +78,24 @@ class _LinearMachine(Named, BaseEstimator):
     def _solve(self, problems: LinearProblems, data: Dataset, y: Array) -> Array:
         """Set the fitted attributes but `coef_`, and return a row of that for each decision value."""
         tol = checks.positive("tol", self.tol)
-        with threads.one_blas_thread():
-            fits = [fit_linear(problem, self.solver, tol) for problem in problems.on(data, y)]
+        attempts = [attempt(problem, self.solver, tol=tol) for problem in problems.on(data, y)]
+        fits = [each.solution for each in attempts]
         names = [f"class {label!r} against the rest: " for label in self.classes_.tolist()] if fits[1:] else [""]
         if self.verbose:
             print(*(f"{name}{fit.certificate}" for name, fit in zip(names, fits, strict=True)), sep="\n")
-        if complaints := [name + fit.complaint for name, fit in zip(names, fits, strict=True) if fit.complaint]:
+        if complaints := [name + fit.complaint for name, fit in zip(names, attempts, strict=True) if fit.complaint]:
             more = f" So with {len(complaints) - 1} more of the {len(fits)} classes." if complaints[1:] else ""
             warnings.warn(complaints[0] + more, NotCertifiedWarning, stacklevel=3)
 
         weights, intercepts = problems.split(np.vstack([fit.w.T for fit in fits]))
         self._problems = problems
-        self._multipliers = np.column_stack([fit.alpha for fit in fits])
+        self._multipliers = np.column_stack(
+            [fit.multipliers["margin"] if problems.is_joint else fit.alpha for fit in fits]
+        )
         self._training = Training.of(data, y, tol)
         self.intercept_ = intercepts if problems.constant else 0.0
-        self.n_iter_ = max(1, *(fit.iterations for fit in fits))
-        self.solved_by_ = tuple(fit.solver for fit in fits)
+        self.n_iter_ = max(1, *(fit.stats.iterations for fit in fits))
+        self.solved_by_ = tuple(fit.stats.solver for fit in fits)
         self.certificate_ = Certificates(fit.certificate for fit in fits)
         return weights
 

@@ -2,18 +2,29 @@
 
 import math
 import time
+from collections.abc import Mapping
 
+from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import Derivation
+from formulations.derivation.nodes import Unknown
+from formulations.derivation.reading import ConePart, Part
+from formulations.liblinear import answer_by_name
+from formulations.numerics.arrays import Array
 from svm_qp.duality.checker import Verdict, judge
 from svm_qp.duality.witness import side_witness, twin_witness
 from svm_qp.solvers.base import Proposal, Settings
 from svm_qp.solvers.derived.bracket import Bracket
+from svm_qp.solvers.derived.proposals import in_dual
 from svm_qp.solvers.derived.repair import repaired
 from svm_qp.solvers.finish.driver import finish
 from svm_qp.solvers.native.duals.box_qp import BoxQP
 from svm_qp.solvers.native.duals.recovery import primal_point, with_slacks_raised
 from svm_qp.solvers.native.duals.translation import Translation, translate
+from svm_qp.solvers.native.multiclass import solve_crammer_singer
 from svm_qp.solvers.native.solver import Native
+
+_STRETCHES = (1e-10, 1e-11, 1e-12, 1e-13, 0.0)
+"""A slightly longer W clears the margins by more than rounding, which C would otherwise multiply."""
 
 
 def propose_natively(derived: Derivation, problem: BoxQP, settings: Settings) -> Proposal[Bracket]:
@@ -27,6 +38,27 @@ def propose_natively(derived: Derivation, problem: BoxQP, settings: Settings) ->
     run = Native().propose_for(form, settings)
     bracket = run.candidate and NativeBracket(derived, translation, judge(form, run.candidate, settings.tol))
     return Proposal(bracket, run.status, run.iterations, building, run.message, seconds=time.perf_counter() - started)
+
+
+def propose_crammer_singer(derived: Derivation, formulation: Formulation) -> Proposal[Bracket]:
+    """Solve Crammer and Singer's problem by the method that is made for it."""
+    started = time.perf_counter()
+    W, alpha, steps = solve_crammer_singer(formulation.data.X, formulation.y, formulation.C * formulation.s)
+    bracket = Bracket(derived)
+    for stretch in _STRETCHES:
+        values, multipliers = answer_by_name(formulation, W * (1 + stretch), alpha)
+        bracket.primal.propose(_point(derived.primal.variables, values))
+    bracket.dual.propose(in_dual(derived, _point(derived.primal.multipliers, multipliers)))
+    return Proposal(bracket, "converged", steps, is_settled=True, seconds=time.perf_counter() - started)
+
+
+def _point(parts: Mapping[str, Part | ConePart], by_name: dict[str, Array]) -> dict[Unknown, Array]:
+    point: dict[Unknown, Array] = {}
+    for name, value in by_name.items():
+        part = parts[name]
+        assert isinstance(part, Part)
+        part.assign(point, value.ravel())
+    return point
 
 
 class NativeBracket(Bracket):
