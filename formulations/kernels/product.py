@@ -17,7 +17,7 @@ from formulations.kernels.standard import is_plain_rbf
 from formulations.numerics.arrays import EPS, Array, Index, Matrix, dense, first_copies, rows_at, spans
 from formulations.numerics.rounding import Measured
 
-_TILE_WIDTH = 768
+_TILE = 512
 _RUN = 32
 _PEAK = 0.75  # exp(-t) relative(t)^2 <= relative(0.75)^2, for any sum of a constant, sqrt(t) and t
 _UNBOUNDED = float(np.finfo(float).max)
@@ -38,59 +38,63 @@ def kernel_product(
     support = np.flatnonzero(np.diff(V.indptr) if sp.issparse(V) else V.any(axis=1))
     if len(support) == 0 or 0 in shape:
         return Measured(*np.zeros((3, *shape)))
-    B, V = rows_at(B, support), V[support]
-    copies = first_copies(B)
-    height = 512 if sp.issparse(A) or A.shape[1] > 200 else max(128, 2**16 // len(support))
+    V, copies = V[support].T, first_copies(rows_at(B, support))
+
+    def tiles(strip: Matrix) -> Iterator[tuple[slice, Blocks]]:
+        for part in spans(len(support), _TILE):
+            landmarks = rows_at(B, support[part])
+            if precise and is_plain_rbf(kernel):
+                yield part, by_differences(dense(strip), dense(landmarks), kernel.gamma)
+            else:
+                yield part, blocks_of(kernel, strip, landmarks)
 
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        if precise and is_plain_rbf(kernel):
-            blocks = by_differences(dense(A), dense(B), kernel.gamma)
-        else:
-            blocks = blocks_of(kernel, A, B)
         if entries is None:
-            V = dense(V).T
-            strips = [_strip(blocks, rows, V, copies) for rows in spans(A.shape[0], height)]
+            V = dense(V)
+            strips = [_strip(tiles(A[rows]), V, copies) for rows in spans(A.shape[0], _TILE)]
             value, error, size = np.concatenate(strips, axis=2).transpose(0, 2, 1).reshape(3, *shape)
         else:
             value, error, size = result = np.empty((3, *shape))
-            V = V.T.tocsr() if sp.issparse(V) else V.T
-            for wanted in _strips_of_entries(*entries, height):
+            V = V.tocsr() if sp.issparse(V) else V
+            for wanted in _strips_of_entries(*entries):
                 (rows, i), (columns, k) = (np.unique(part[wanted], return_inverse=True) for part in entries)
-                result[:, wanted] = _strip(blocks, rows, dense(V[columns]), copies)[:, k, i]
+                result[:, wanted] = _strip(tiles(rows_at(A, rows)), dense(V[columns]), copies)[:, k, i]
     return Measured(finite(value), error, size)
 
 
-def _strips_of_entries(rows: Array, columns: Array, height: int) -> Iterator[Array]:
-    """The entries in groups of `height` rows. Rows that want the same columns, as those of a class do, go together."""
+def _strips_of_entries(rows: Array, columns: Array) -> list[Array]:
+    """The entries in groups of some rows each. Rows that want the same columns, as those of a class do, go together."""
     order = np.lexsort((rows, np.bincount(rows, columns)[rows]))
     row_starts = np.flatnonzero(np.diff(rows[order], prepend=-1))
-    yield from np.split(order, row_starts[height::height])
+    return np.split(order, row_starts[_TILE // 2 :: _TILE // 2])
 
 
-def _strip(blocks: Blocks, rows: Index, V: Array, copies: Array) -> Array:
-    """The value, error and size of the product in these rows of K, for each row of V, in one pass over the values."""
-    weights = np.abs(V)
-    together = _weights_with_copies(V, copies)
-    largest = together.max(axis=1, keepdims=True)
-    decay = None if blocks.entrywise else blocks.decay
-    is_exact = not (blocks.entrywise or np.any(blocks.relative_error))
-    value = size = worst = common = scatter = np.zeros(())
-    for part in spans(V.shape[1], _TILE_WIDTH):
-        if decay or is_exact:
-            K = blocks.at(rows, part)
+def _strip(tiles: Iterator[tuple[slice, Blocks]], V: Array, copies: Array) -> Array:
+    """The value, error and size of the product in some rows of K, given as tiles, for each row of V."""
+    everything = slice(None)
+    all_together = _weights_with_copies(V, copies)
+    value = size = worst = scatter = common = absolute = np.zeros(())
+    is_exponential = False
+    for part, blocks in tiles:
+        v, weights, together = V[:, part], np.abs(V[:, part]), all_together[:, part]
+        if blocks.decay and not blocks.entrywise:  # the values are positive, and their sum bounds their errors
+            is_exponential = True
+            K = blocks.at(everything, everything).T
+            tile_size, total = weights @ K, weights.sum(axis=1, keepdims=True)
+            largest = together.max(axis=1, keepdims=True)
+            tile_worst, tile_scatter = exponential_errors(blocks.decay, everything, tile_size, total, largest)
+            absolute = absolute + blocks.decay.absolute * total
         else:
-            K, E = blocks.with_errors(rows, part)
-            E = np.fmin(E, _UNBOUNDED).T
-            worst = worst + weights[:, part] @ E
-            common = common + V[:, part] @ E
-            scatter = np.hypot(scatter, _root_sum_of_squares(weights[:, part], together[:, part], E))
-        value = value + weighted_sum(V[:, part], K.T)
-        size = size + weights[:, part] @ (K if decay else np.abs(K)).T
-    if decay:
-        of_values = exponential_error(decay, rows, value, size, weights.sum(axis=1, keepdims=True), largest)
-    else:
-        of_values = estimate(worst, scatter, np.abs(common))
-    return np.array([value, EPS * (2 * size + 2 * np.abs(value) + of_values), size])
+            K, E = blocks.with_errors(everything, everything)
+            K, E = K.T, np.fmin(E, _UNBOUNDED).T
+            tile_size = weights @ np.abs(K)
+            tile_worst, tile_scatter = weights @ E, _root_sum_of_squares(weights, together, E)
+            common = common + v @ E
+        value = value + weighted_sum(v, K)
+        size, worst, scatter = size + tile_size, worst + tile_worst, np.hypot(scatter, tile_scatter)
+    if is_exponential:
+        common = worst * (value / np.where(size > 0, size, 1.0))
+    return np.array([value, charge(value, size, worst, scatter, common) + EPS * absolute, size])
 
 
 def _weights_with_copies(V: Array, copies: Array) -> Array:
@@ -108,28 +112,28 @@ def _root_sum_of_squares(weights: Array, together: Array, E: Array) -> Array:
     return np.asarray(unit * scale * np.sqrt(squares @ (E / scale) ** 2))
 
 
-def estimate(worst: Array, scatter: Array, common: Array) -> Array:
-    """The charge for the errors of the kernel's values, in units of eps, from three sums of the terms v_j e_ij.
+def charge(value: Array, size: Array, worst: Array, scatter: Array, common: Array) -> Array:
+    """The allowance for a sum of this value and size, from three sums of the terms v_j e_ij, in units of eps.
 
     Args:
         worst: The sum of their magnitudes, which is a bound.
         scatter: Their root sum of squares, for errors that are independent.
-        common: The magnitude of their sum, for an error that a whole row shares, as that of |x_i|^2.
+        common: Their sum, for an error that a whole row shares, as that of |x_i|^2.
     """
-    return np.asarray(np.minimum(worst, 1.5 * scatter + common / 2))
+    of_summation = 2 * size + 2 * np.abs(value)
+    return np.asarray(EPS * (of_summation + np.minimum(worst, 1.5 * scatter + np.abs(common) / 2)))
 
 
-def exponential_error(
-    decay: Decay, rows: Index, value: Array, size: Array, total: Array | float, largest: Array | float
-) -> Array:
-    """`estimate` for K_ij = exp(-t_ij), without the e_ij. The |v_j| have this total and this largest.
+def exponential_errors(
+    decay: Decay, rows: Index, size: Array, total: Array | float, largest: Array | float
+) -> tuple[Array, Array]:
+    """Bounds on `worst` and `scatter` for K_ij = exp(-t_ij). The |v_j| have this total and this largest.
 
     By Jensen's inequality, the mean of t_ij under the weights |v_j| K_ij is at most log(total / size_i).
     """
     with np.errstate(divide="ignore", invalid="ignore"):
         mean = decay.relative(rows, np.fmax(np.fmin(np.log(total) - np.log(size), LAST_EXPONENT), 0.0))
-    scatter = decay.relative(rows, _PEAK) * np.sqrt(size) * np.sqrt(largest)
-    return np.asarray(estimate(mean * size, scatter, mean * np.abs(value)) + decay.absolute[rows] * total)
+    return mean * size, decay.relative(rows, _PEAK) * np.sqrt(size) * np.sqrt(largest)
 
 
 def weighted_sum(V: Array, K: Array) -> Array:

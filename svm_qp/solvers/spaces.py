@@ -16,7 +16,7 @@ import numpy as np
 from formulations.base.coordinates import MAX_FACTOR_ROWS, factor
 from formulations.kernels.distances import by_differences
 from formulations.kernels.kernel import Precomputed
-from formulations.kernels.product import estimate, exponential_error, finite
+from formulations.kernels.product import charge, exponential_errors, finite
 from formulations.kernels.standard import is_plain_rbf
 from formulations.numerics.arrays import EPS, Array, Index, Matrix, column_maxima, dense, first_copies, rows_at
 from formulations.numerics.rounding import Measured
@@ -193,13 +193,17 @@ class CachedKernelSpace(KernelSpace):
         points = slice(None) if at is None else at
         targets = self.index[points]
         together = np.maximum(np.abs(w), np.abs(np.bincount(self._equal_rows, w)[self._equal_rows]))
+        absolute: Array | float = 0.0
         if decay := self.values.decay:
-            of_values = exponential_error(decay, targets, value, size, np.abs(w).sum(), together.max())
+            total = np.abs(w).sum()
+            worst, scatter = exponential_errors(decay, targets, size, total, together.max())
+            absolute = EPS * decay.absolute[targets] * total
         else:
-            lengths = np.sqrt(np.abs(self.diagonal()))
-            scatter = np.sqrt(size) * np.sqrt(lengths[points] * np.max(lengths * together))
-            of_values = self.values.relative_error[targets] * estimate(size, scatter, np.abs(value))
-        return Measured(value, EPS * (2 * size + 2 * np.abs(finite(value)) + of_values), size)
+            relative, lengths = self.values.relative_error[targets], np.sqrt(np.abs(self.diagonal()))
+            worst = relative * size
+            scatter = relative * np.sqrt(size) * np.sqrt(lengths[points] * np.max(lengths * together))
+        common = worst * (finite(value) / np.where(size > 0, size, 1.0))
+        return Measured(value, charge(value, size, worst, scatter, common) + absolute, size)
 
     @cached_property
     def _equal_rows(self) -> Array:
