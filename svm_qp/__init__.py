@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from svm_qp.exact import prove
     from svm_qp.explorer import explore
     from svm_qp.homework import check_model
+    from svm_qp.saved.model import load
     from svm_qp.selection.cross_validation import cross_validate
     from svm_qp.selection.left_out import leave_one_out
     from svm_qp.selection.path import c_path
     from svm_qp.solvers.registry import available_solvers, register_solver
-    from svm_qp.storage import load
 
 __version__ = "0.1.0"
 
@@ -53,7 +53,7 @@ _HOMES = {
     "UnboundedError": "svm_qp.core.rays",
     "explore": "svm_qp.explorer",
     "leave_one_out": "svm_qp.selection.left_out",
-    "load": "svm_qp.storage",
+    "load": "svm_qp.saved.model",
     "prove": "svm_qp.exact",
     "register_solver": "svm_qp.solvers.registry",
     "solve": "svm_qp.core.solving",

@@ -24,8 +24,7 @@ RESULTS = {
     "Of `compare_problems`": "svm_qp.core.own_duals.ProblemComparison",
     "Of `prove`, for a solution": "svm_qp.exact.proofs.Proof",
     "Of `prove`, for an error": "svm_qp.exact.proofs.Overlap",
-    "Of `load`": "svm_qp.storage.saved.SavedModel",
-    "Of `load`, for an estimator": "svm_qp.storage.estimator.SavedEstimator",
+    "Of `load`": "svm_qp.saved.model.SavedModel",
     "Of `cross_validate`": "svm_qp.selection.cross_validation.CrossValidation",
     "Of `leave_one_out`": "svm_qp.selection.left_out.LeaveOneOut",
     "Of `c_path`": "svm_qp.selection.path.CPath",
@@ -76,7 +75,7 @@ def test_results_list_their_attributes(title):
     module, _, name = RESULTS[title].rpartition(".")
     kind = getattr(import_module(module), name)
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    public = {name for name in [*fields, *dir(kind)] if not name.startswith("_")} - {"faulted"}
+    public = {name for name in [*fields, *dir(kind)] if not name.startswith("_")} - {"faulted", "explained", "void"}
     (row,) = (line for line in section("`svm_qp`").splitlines() if line.startswith(f"| [{title}]"))
     assert public - names(row.split(" | ")[1]) == set()
 

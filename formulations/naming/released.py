@@ -15,7 +15,13 @@ from typing import Any, TypeVar
 
 Kind = TypeVar("Kind")
 
-RENAMED_CLASSES = {"Guarded": "RobustPenalty", "DerivedSolution": "Solution", "ProblemSolution": "Solution"}
+RENAMED_CLASSES = {
+    **dict.fromkeys(["SavedDerived", "SavedEstimator", "SavedLinear"], "SavedModel"),
+    "Record": "SimpleNamespace",
+    "Guarded": "RobustPenalty",
+    "DerivedSolution": "Solution",
+    "ProblemSolution": "Solution",
+}
 RENAMED_MEMBERS = {
     "Kernel": {"feature_roughness": "feature_error"},
     "FeatureSpace": {"roughness": "relative_error"},
@@ -49,6 +55,8 @@ _MOVED_TO = {
     "svm_qp.own_problems": ["svm_qp.core.own_duals"],
     "svm_qp.own_runs": ["svm_qp.core.runs"],
     "svm_qp.solution": ["svm_qp.core.solution"],
+    **{f"svm_qp.storage.{name}": ["svm_qp.saved.model"] for name in ("derived", "estimator", "linear", "saved")},
+    "svm_qp.storage.verifying": ["types"],
     "svm_qp.solving": ["svm_qp.core.solving"],
 }
 

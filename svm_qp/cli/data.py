@@ -10,8 +10,7 @@ from svm_qp.cli import values
 if TYPE_CHECKING:
     from formulations.data.dataset import Columns
     from svm_qp.files import Labelled, ReadOptions, Schema, Unlabelled
-    from svm_qp.storage.estimator import SavedEstimator
-    from svm_qp.storage.saved import SavedModel
+    from svm_qp.saved.model import SavedModel
 
 EXAMPLE = "scikit-learn's breast cancer data (Wolberg, Street and Mangasarian)"
 
@@ -178,7 +177,7 @@ def _restored(stored: Mapping[str, Any], columns: "Columns") -> tuple["ReadOptio
     return ReadOptions(**reading), first_index, schema
 
 
-def as_in_model(saved: "SavedModel | SavedEstimator", written: Iterable[Any], decimal: str) -> list[Any]:
+def as_in_model(saved: "SavedModel", written: Iterable[Any], decimal: str) -> list[Any]:
     """Each label as the model's own if it is spelt the same, or else as a number if it is one."""
     from svm_qp.files.labels import label_value
 

@@ -77,12 +77,12 @@ def run(arguments: Namespace) -> int:
 def _fit_alone(arguments: Namespace, training: "Dataset", setting: model.Setting, reading: Any) -> dict[str, Any]:
     """This needs no scikit-learn."""
     from svm_qp.core.solving import attempt
-    from svm_qp.storage import save
+    from svm_qp.storage.format import write
 
     problem = model.formulate(arguments, training, setting)
     tried = attempt(problem, arguments.solver, progress=sys.stderr.isatty(), **model.solve_arguments(arguments))
     solution = tried.solution
-    save(solution, arguments.output, reading=reading)
+    write(solution._contents(), arguments.output, reading)
     result = _result(arguments, solution.certificate, tried.complaint)
     return result | {"solver": solution.stats.solver, "support": len(solution.support)}
 
@@ -90,7 +90,7 @@ def _fit_alone(arguments: Namespace, training: "Dataset", setting: model.Setting
 def _fit_estimator(arguments: Namespace, training: "Dataset", setting: model.Setting, reading: Any) -> dict[str, Any]:
     from svm_qp import NotCertifiedWarning
     from svm_qp.cli.estimators import fitted
-    from svm_qp.storage.estimator_format import write_estimator
+    from svm_qp.storage.format import write
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", NotCertifiedWarning)
@@ -99,9 +99,7 @@ def _fit_estimator(arguments: Namespace, training: "Dataset", setting: model.Set
     for message in dict.fromkeys(str(each.message) for each in caught if each.category is not NotCertifiedWarning):
         warnings.warn(message, stacklevel=1)
 
-    saved = estimator._saved()
-    saved = replace(saved, _columns=training.columns, _record=replace(saved._record, reading=reading))
-    write_estimator(saved, arguments.output)
+    write(replace(estimator._contents(), columns=training.columns), arguments.output, reading)
     result = _result(arguments, estimator.certificate_, complaints[0] if complaints else "")
     return result | {"solver": ", ".join(dict.fromkeys(estimator.solved_by_)), "support": len(estimator.support_)}
 

@@ -27,12 +27,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from svm_qp.storage import load
+    from svm_qp.saved.model import load
 
     if arguments.output:
         check_output(arguments.output, arguments.model, arguments.file)
     saved: Any = load(arguments.model)
-    read = data.rows_to_predict(arguments, saved._record.reading, saved._columns)
+    read = data.rows_to_predict(arguments, saved._contents.training.reading, saved._contents.columns)
     values = saved._values(read.X, read.unseen)
     predictions = saved._predictions(values).tolist()
     columns = {"line": read.lines, "prediction": predictions, "decision": saved._decisions(values)}
@@ -73,7 +73,7 @@ def _write_table(columns: dict[str, Any], saved: Any, stream: TextIO) -> None:
     for name in ("decision", "probability"):
         if (values := columns.get(name)) is None:
             continue
-        is_by_pair = name == "decision" and getattr(getattr(saved, "_vote", None), "shape", None) == "ovo"
+        is_by_pair = name == "decision" and saved._contents.functions.vote == "ovo"
         titles = [f"{first} against {second}" for first, second in combinations(labels, 2)] if is_by_pair else labels
         header += [name] if values.ndim == 1 else [f"{name} {title}" for title in titles]
         cells += [values.tolist()] if values.ndim == 1 else values.T.tolist()

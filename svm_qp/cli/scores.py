@@ -14,7 +14,7 @@ def scored(
 ) -> tuple[Scores, list[str]]:
     """The scores that suit the model, with None for the others, and the same in words."""
     scores: Scores = dict.fromkeys(["accuracy", "r2", "rmse"])
-    if written is None or saved._record.y is None:
+    if written is None or saved._contents.training.y is None:
         return scores, []
     pairs = list(zip(data.as_in_model(saved, written, decimal), predictions, strict=True))
     found, note = _of_targets(pairs) if saved.labels is None else _of_labels(pairs, saved.labels.tolist())

@@ -1,15 +1,13 @@
 """Recompute a saved model's certificate from its training file, with no solver."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from svm_qp.cli import data, values
 from svm_qp.cli.output import NOT_CERTIFIED, OK, bounds, in_flags, print_json
 
 if TYPE_CHECKING:
-    from svm_qp.storage.estimator import SavedEstimator
-    from svm_qp.storage.saved import SavedModel
+    from svm_qp.saved.model import SavedModel
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,9 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from svm_qp.storage.reading import read
+    from svm_qp.saved.model import SavedModel
+    from svm_qp.storage.format import read
 
-    saved = read(Path(arguments.model))
+    saved = SavedModel(read(arguments.model))
     certificate = saved.verify(*_training_data(arguments, saved), tol=arguments.tol)
     problem = ", ".join([saved.name, *(f"{key} = {value}" for key, value in saved.parameters.items() if _short(value))])
     verdict = f"NOT VERIFIED. {in_flags(certificate.reason)}"
@@ -41,12 +40,15 @@ def run(arguments: Namespace) -> int:
 
 
 def _short(parameter: Any) -> bool:
-    return not hasattr(parameter, "shape") and parameter != ()
+    from formulations import Linear
+
+    return not hasattr(parameter, "shape") and parameter not in ((), Linear())
 
 
-def _training_data(arguments: Namespace, saved: "SavedModel | SavedEstimator") -> tuple[Any, Any]:
+def _training_data(arguments: Namespace, saved: "SavedModel") -> tuple[Any, Any]:
     import numpy as np
 
-    task = "outliers" if saved._record.y is None else "regress" if saved.labels is None else "classify"
-    found = data.training_rows(arguments, saved._record.reading, saved._columns, task).data
+    training, columns = saved._contents.training, saved._contents.columns
+    task = "outliers" if training.y is None else "regress" if saved.labels is None else "classify"
+    found = data.training_rows(arguments, training.reading, columns, task).data
     return found.X, data.as_in_model(saved, np.asarray(found.y), ".") if task == "classify" else found.y

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,8 @@ from formulations.standard_form.form import Candidate
 from svm_qp.core.model import Model
 from svm_qp.duality.certificate import Certificate, bounds_of
 from svm_qp.stats import Stats
+from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training
+from svm_qp.storage.format import write
 from svm_qp.text.tables import verdict_table
 
 if TYPE_CHECKING:
@@ -149,8 +150,32 @@ class Solution(Named):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the solution to a file that `svm_qp.load` reads."""
+        write(self._contents(), path)
+
+    def _contents(self) -> Contents:
+        """Gather what a saved file holds."""
         self._require_model("cannot be saved as a model")
-        import_module("svm_qp.storage").save(self, path)
+        self._require_its_data()
+        formulation, certificate, model = self.formulation, self.certificate, self._model
+        if self.values is None:
+            problems = Problems.of(formulation)
+            rows = None if model.landmarks is None else formulation.data.kept[self._point.w != 0]
+            answer = Answer(alpha=self.alpha, intercepts=self._point.b, multipliers=self.prices)
+        else:
+            problems, rows = Problems.of(primal_side(formulation)), None
+            values = {name: value for name, value in self.values.items() if name != "w"}
+            answer = Answer(alpha=self.alpha, values=values, multipliers=dict(self.multipliers or {}))
+        functions = Functions(
+            weights=model.weights if model.weights.ndim == 2 else model.weights[:, None],
+            offsets=np.atleast_1d(model.b),
+            shifts=None if model.shift is None else model.shift[None],
+            landmarks=model.landmarks,
+            landmark_rows=rows,
+            refusal=model.refusal,
+        )
+        training = Training.of_formulation(formulation, certificate.tol)
+        claim = Claim.of([certificate], np.atleast_1d(self.b))
+        return Contents(problems, formulation.data.columns, formulation.labels, training, functions, answer, claim)
 
     def _require_model(self, lack: str) -> None:
         if not self._has_model:

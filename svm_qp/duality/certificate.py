@@ -1,7 +1,10 @@
 """What the checker has proved about a candidate."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array
@@ -83,6 +86,19 @@ class Certificate(Named):
         if not isinstance(reason, Reason):
             return replace(self, reason=f"{self.reason} {reason}".strip())
         return replace(self.faulted(reason.prose(**facts)), codes=(*self.codes, reason))
+
+    @classmethod
+    def void(cls, tol: float, faults: Sequence[tuple[Reason, dict[str, str]]], about: str = "") -> "Certificate":
+        """Return infinite bounds for an answer that cannot be judged, with the reasons why, as `explained` does."""
+        assert faults
+        return cls(math.inf, -math.inf, math.inf, 0.0, tol, "", KKT(*[math.nan] * 4), np.zeros(0)).explained(
+            faults, about
+        )
+
+    def explained(self, faults: Sequence[tuple[Reason, dict[str, str]]], about: str = "") -> "Certificate":
+        """Put these reasons, with their facts, before any gap that they explain. `about` then names the problem."""
+        reason = " ".join([*(code.prose(**facts) for code, facts in faults), self.reason]).strip()
+        return replace(self, codes=(*(code for code, _ in faults), *self.codes), reason=reason and about + reason)
 
     def __str__(self) -> str:
         verdict = "Certified" if self.ok else "Not certified"

@@ -27,9 +27,8 @@ from svm_qp.duality.certificate import Certificates
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.estimators.fitting import Fits, Task, fit_each
 from svm_qp.solvers.libsvm import sklearn_classes
-from svm_qp.storage.estimator import SavedEstimator
-from svm_qp.storage.estimator_format import write_estimator
-from svm_qp.storage.estimator_verifying import Training
+from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training, stacked_shifts
+from svm_qp.storage.format import write
 
 sklearn_classes()  # before a program can replace them with ours
 
@@ -83,9 +82,10 @@ class Machine(Named, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a JSON file, which holds no code. `svm_qp.load` reads it."""
-        write_estimator(self._saved(), path)
+        write(self._contents(), path)
 
-    def _saved(self) -> SavedEstimator:
+    def _contents(self) -> Contents:
+        """Gather what a saved file holds."""
         check_is_fitted(self)
         if self._function is not None:
             raise ValueError(
@@ -95,18 +95,24 @@ class Machine(Named, BaseEstimator):
         if not hasattr(self, "_training"):
             raise ValueError("An earlier release fitted this estimator, and kept too little to verify it. Fit again.")
         names = getattr(self, "feature_names_in_", None)
-        return SavedEstimator(
-            *self._formulation,
-            certified=self.certificate_.ok,
-            _columns=Columns(self.n_features_in_, None if names is None else tuple(names)),
-            _record=self._training,
-            _bounds=np.array([[each.primal, each.dual] for each in self.certificate_]),
-            _support=self.support_,
-            _groups=self._groups,
-            _landmarks=self._landmarks,
-            _explicit=self._explicit,
-            _b=self._b,
+        models, table = self._explicit, np.vstack([group.coefficients for group in self._groups])
+        functions = Functions(
+            weights=np.column_stack([model.weights for model in models]) if models else table,
+            offsets=np.array([model.b for model in models]) if models else self._b,
+            shifts=stacked_shifts([model.shift for model in models]),
+            landmarks=None if models else self._landmarks,
+            landmark_rows=self.support_,
+            counts=np.array([len(group.coefficients) for group in self._groups]),
             **self._rule(),
+        )
+        return Contents(
+            Problems("pairs", *self._formulation),
+            Columns(self.n_features_in_, None if names is None else tuple(names)),
+            None if not hasattr(self, "classes_") else self._vote.labels,
+            self._training,
+            functions,
+            Answer(alpha=table if models else None),
+            Claim.of(self.certificate_),
         )
 
     def _rule(self) -> dict[str, Any]:

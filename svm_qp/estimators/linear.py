@@ -21,8 +21,8 @@ from svm_qp.duality.certificate import Certificates
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.estimators.base import ROWS, training_data
 from svm_qp.estimators.class_weights import WeighsClasses
-from svm_qp.storage.estimator_verifying import Training
-from svm_qp.storage.linear import SavedLinear, write_linear
+from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training
+from svm_qp.storage.format import write
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -51,17 +51,17 @@ class _LinearMachine(Named, BaseEstimator):
         """Write the fitted model to a JSON file, which holds no code. `svm_qp.load` reads it."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
-        saved = SavedLinear.of(
-            self._problems,
-            *self._functions(),
-            self._multipliers,
-            labels=getattr(self, "classes_", None),
-            certified=self.certificate_.ok,
-            bounds=np.array([[each.primal, each.dual] for each in self.certificate_]),
-            columns=Columns(self.n_features_in_, None if names is None else tuple(names)),
-            record=self._training,
+        weights, intercepts = self._functions()
+        contents = Contents(
+            Problems.of_linear(self._problems),
+            Columns(self.n_features_in_, None if names is None else tuple(names)),
+            getattr(self, "classes_", None),
+            self._training,
+            Functions(weights=weights.T, offsets=intercepts),
+            Answer(alpha=self._multipliers),
+            Claim.of(self.certificate_),
         )
-        write_linear(saved, path)
+        write(contents, path)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         self.__dict__.pop("certificate_", None)  # a fit that fails must not leave half of the last one in use

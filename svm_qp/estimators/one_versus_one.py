@@ -150,7 +150,8 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
 
     def _rule(self) -> dict[str, Any]:
         is_calibrated = hasattr(self, "predict_proba") and len(self.probA_)
-        return {"_vote": self._vote, "_sigmoids": np.array([self.probA_, self.probB_]) if is_calibrated else None}
+        sigmoids = np.array([self.probA_, self.probB_]) if is_calibrated else None
+        return {"vote": self._vote.shape, "break_ties": bool(self._vote.break_ties), "sigmoids": sigmoids}
 
     def _by_class(self, fits: Fits, codes: Array) -> tuple[Array, list[Group]]:
         """The support, class by class, and each class's coefficients against the other classes in order."""

@@ -1,6 +1,5 @@
-"""Saved models: one JSON file, set out in docs/saved-models.md. Loading runs no code."""
+"""The file of a saved model, which docs/saved-models.md sets out. Reading it runs no code and trusts nothing.
 
-from svm_qp.storage.reading import load
-from svm_qp.storage.writing import save
-
-__all__ = ["load", "save"]
+`contents` is the plain record that a file holds, `format` writes and reads it, and `migrations` reads what earlier
+releases stored. `svm_qp.saved` predicts from the record and verifies it.
+"""

@@ -6,19 +6,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from formulations.data import checks
 from formulations.data.dataset import Columns
 from formulations.numerics.arrays import Array, Matrix
-from svm_qp.storage.values import read_names, read_optional, typed, write_names, write_optional
+from svm_qp.storage.values import Json, Name, read_names, read_optional, typed, write_names, write_vector
 
 
 @dataclass(frozen=True, eq=False)
 class OneHotColumns(Columns):
     """Those of a table with text, which the command line encoded. A frame may have that text, or its encoding."""
 
-    categories: dict[str, list[str]] = field(default_factory=dict)
+    categories: dict[str, list[Name]] = field(default_factory=dict)
 
     def prepare(self, X: Any) -> Matrix:
         if checks.is_frame(X):
@@ -31,7 +30,7 @@ class OneHotColumns(Columns):
         return super().prepare(X)
 
 
-def _one_hot(name: str, cells: Array, known: list[str]) -> dict[str, Any]:
+def _one_hot(name: str, cells: Array, known: list[Name]) -> dict[str, Array]:
     import pandas as pd
 
     if (missing := pd.isna(cells)).any():
@@ -48,35 +47,18 @@ def _one_hot(name: str, cells: Array, known: list[str]) -> dict[str, Any]:
     return {f"{name}={category}": 1.0 * (text == category) for category in known}
 
 
-def widened(X: Matrix, landmarks: Matrix, unseen: Matrix) -> tuple[Matrix, Matrix]:
-    """Prepared rows with further features, and the landmarks with zeros there. Distances then count those features."""
-    used, places = np.unique(unseen.indices, return_inverse=True)
-    further = sp.csr_array((unseen.data, places, unseen.indptr), shape=(X.shape[0], len(used)))
-    zeros = sp.csr_array((landmarks.shape[0], len(used)))
-    return sp.hstack([sp.csr_array(X), further], "csr"), sp.hstack([sp.csr_array(landmarks), zeros], "csr")
-
-
-def write_reading(reading: Mapping[str, Any]) -> dict[str, Any]:
-    """The schema goes beside the other options, among which the first release refuses any that it does not know."""
-    options = {name: value for name, value in reading.items() if name != "schema"}
-    return {"reading": options} | ({"schema": reading["schema"]} if "schema" in reading else {})
-
-
-def read_reading(data: dict[str, Any]) -> dict[str, Any]:
-    reading: dict[str, Any] = typed("reading", data["reading"], dict)
-    return reading | ({"schema": data["schema"]} if "schema" in data else {})
-
-
-def write_columns(columns: Columns) -> dict[str, Any]:
+def write_columns(columns: Columns) -> dict[str, Json]:
+    """Write the columns' count and names, and any standardising."""
     return {
         "count": columns.count,
         "names": None if columns.names is None else write_names("column name", columns.names),
-        "mean": write_optional(columns.mean),
-        "scale": write_optional(columns.scale),
+        "mean": write_vector(columns.mean),
+        "scale": write_vector(columns.scale),
     }
 
 
-def read_columns(section: Any, reading: Mapping[str, Any]) -> Columns:
+def read_columns(section: Json, reading: Mapping[str, Json]) -> Columns:
+    """Read what `write_columns` wrote, with any one-hot categories that the command line recorded in `reading`."""
     count = typed("count", typed("columns", section, dict)["count"], int)
     names = section["names"]
     if not 0 < count <= checks.MAX_FEATURES:

@@ -8,14 +8,13 @@ from typing import Any
 from svm_qp.storage.atomic import replacing
 
 FORMAT = "svm-qp model"
-VERSION = 2
-"""The newest that is read. A model is written in the oldest version that can hold it."""
+VERSION = 3
 MAX_BYTES = 2**30
 
 
-def write(path: Path, sections: dict[str, Any], version: int = 1) -> None:
-    """A reader sees the earlier file or the new one, never a part."""
-    document = {"format": FORMAT, "version": version, **sections}
+def write(path: Path, sections: dict[str, Any]) -> None:
+    """Write the sections with their checksum. A reader sees the earlier file or the new one, never a part."""
+    document = {"format": FORMAT, "version": VERSION, **sections}
     text = _laid_out(document | {"checksum": checksum(_laid_out(document))}) + "\n"
     if len(text) > MAX_BYTES:
         raise ValueError(f"The model would take more than the limit of {MAX_BYTES >> 20} MiB. Use fewer features.")
@@ -58,7 +57,7 @@ def read(path: Path) -> tuple[dict[str, Any], bool]:
 
 
 def checksum(text: str | bytes) -> str:
-    """Of the values, so that spacing, the order of keys and the spelling of numbers do not count."""
+    """Digest the values in a JSON text, so that spacing, the order of keys and the spelling of numbers do not count."""
     document = json.loads(text, parse_int=float)
     document.pop("checksum", None)
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import json
 import pickle
 from types import SimpleNamespace
 
@@ -11,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from examples import ROOT
 
 import svm_qp
 from svm_qp import RBF, Custom, Dataset, Fixed, PerPair, PerRow, Points, Polynomial, Positions, Precomputed
-from svm_qp.storage.envelope import checksum
 
 RANDOM = np.random.default_rng(0)
 N = 18
@@ -158,13 +157,10 @@ def test_roles_are_stored(kernel, tmp_path):
     assert saved.verify(X, Y, build=everything).ok
 
 
-def test_what_was_stored_without_roles_keeps_its_meaning(tmp_path):
+def test_what_was_stored_without_roles_keeps_its_meaning():
     f = Custom(Dataset(X, Y, sample_weight=WEIGHTS), hinge, extra=PerRow(COST))
     bare = f._unchecked({"extra": COST})
     assert copy.copy(bare).extra == pickle.loads(pickle.dumps(bare)).extra == PerRow(COST)
 
-    svm_qp.solve(f).save(path := tmp_path / "m.json")
-    file = json.loads(path.read_text())
-    file["formulation"]["parameters"]["extra"] = file["formulation"]["parameters"]["extra"]["value"]
-    path.write_text(json.dumps(file | {"checksum": checksum(json.dumps(file))}))
+    path = ROOT / "tests" / "models" / "v2" / "bare_side_data.json"
     assert svm_qp.load(path).parameters["extra"] == PerRow(COST) and svm_qp.load(path).verify(X, Y, build=hinge).ok

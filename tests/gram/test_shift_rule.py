@@ -11,6 +11,8 @@ import svm_qp
 from formulations import RBF, Dataset, NotPSDError, Precomputed
 from svm_qp import estimators
 from svm_qp.duality import shift
+from svm_qp.saved.model import SavedModel
+from svm_qp.storage.format import read
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 2))
@@ -180,4 +182,4 @@ def test_verify_checks_the_objective_that_a_file_claims(tmp_path):
     document = json.loads(path.read_text())
     document["claim"]["shift_cost"] = -1.0
     path.write_text(json.dumps(document))
-    assert "false_claim" in svm_qp.storage.reading.read(path).verify(K, Y).codes
+    assert "false_claim" in SavedModel(read(path)).verify(K, Y).codes

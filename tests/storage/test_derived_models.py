@@ -9,8 +9,9 @@ from examples import ROOT
 
 import svm_qp
 from svm_qp import RBF, Custom, Dataset, L1Margin, NuMargin, SoftMargin
-from svm_qp.storage import reading
+from svm_qp.saved.model import SavedModel
 from svm_qp.storage.envelope import checksum
+from svm_qp.storage.format import read
 
 X = np.array([[0, 0], [1, 0.5], [0.5, 2], [2, 0], [3, 1], [2.5, 2.5], [1.5, 1], [0.25, 3], [3, 3.5]])
 Y = np.array(["no", "no", "no", "yes", "yes", "yes", "yes", "no", "no"])
@@ -70,7 +71,7 @@ def test_an_edited_weight_is_noticed(tmp_path):
     (tmp_path / "m.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match="checksum"):
         svm_qp.load(tmp_path / "m.json")
-    assert "gap" in reading.read(tmp_path / "m.json").verify(X, Y, build=pinball).codes
+    assert "gap" in SavedModel(read(tmp_path / "m.json")).verify(X, Y, build=pinball).codes
 
 
 def forged(name, folder, edit):
@@ -109,10 +110,10 @@ def test_any_optimal_alpha_verifies(tmp_path):
     twice, labels = np.vstack([X, X]), np.tile(Y, 2)
     svm_qp.solve(Custom(Dataset(twice, labels), pinball, C=50.0)).save(path := tmp_path / "m.json")
     document = json.loads(path.read_text())
-    alpha = np.reshape(document["multipliers"]["alpha"]["entries"], (2, -1))
+    alpha = np.reshape(document["answer"]["alpha"]["entries"], (2, -1))
     free = np.argmin(np.abs(alpha - 12.5).max(axis=0))  # well inside the box from -25 to 50
     alpha[:, free] += [1, -1]
-    document["multipliers"]["alpha"]["entries"] = alpha.ravel().tolist()
+    document["answer"]["alpha"]["entries"] = alpha.ravel().tolist()
     path.write_text(json.dumps(document | {"checksum": checksum(json.dumps(document))}))
     assert svm_qp.load(path).verify(twice, labels, build=pinball).ok
 
@@ -138,7 +139,7 @@ def test_a_file_that_predicts_by_another_score_than_its_primal_does_not_verify(t
 
     svm_qp.solve(Custom(Dataset(X, Y), minus)).save(path := tmp_path / "m.json")
     document = json.loads(path.read_text())
-    del document["model"]["refusal"]
+    document["functions"]["refusal"] = ""
     path.write_text(json.dumps(document | {"checksum": checksum(json.dumps(document))}))
     assert svm_qp.load(path).verify(X, Y, build=minus).codes == ("other_model",)
 

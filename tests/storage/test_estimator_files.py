@@ -16,7 +16,9 @@ from sklearn.exceptions import NotFittedError
 import svm_qp
 from svm_qp import RBF, Linear, NotCertifiedWarning
 from svm_qp.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from svm_qp.storage import envelope, fingerprint, reading
+from svm_qp.saved.model import SavedModel
+from svm_qp.storage import envelope, fingerprint
+from svm_qp.storage.format import read
 
 V2 = ROOT / "tests" / "models" / "v2"
 STEPS = np.arange(36)
@@ -218,7 +220,7 @@ def test_an_edited_sigmoid_breaks_the_checksum(tmp_path):
     (tmp_path / "m.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match="checksum"):
         svm_qp.load(tmp_path / "m.json")
-    assert reading.read(tmp_path / "m.json").verify(X, KINDS).codes == ("damaged_file",)
+    assert SavedModel(read(tmp_path / "m.json")).verify(X, KINDS).codes == ("damaged_file",)
 
 
 def test_loading_and_predicting_need_no_scikit_learn():

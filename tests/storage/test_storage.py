@@ -14,7 +14,9 @@ from examples import ROOT
 import formulations as F
 import svm_qp
 from formulations import RBF, Dataset, KernelDual, SoftMargin
-from svm_qp.storage import envelope, problems, reading
+from svm_qp.saved.model import SavedModel
+from svm_qp.storage import contents, envelope
+from svm_qp.storage.format import read
 
 V1 = ROOT / "tests" / "models" / "v1"
 X = np.array([[0, 0.1], [1, 0], [0.3, 1], [1.2, 0.9], [2, 2.1], [3, 1.5], [1.7, 3], [3.1, 2.9]])
@@ -98,7 +100,7 @@ def test_every_formulation_of_the_first_release_has_a_version_1_file_and_every_o
     kept = {json.loads(path.read_text())["formulation"]["name"] for path in V1.glob("*.json")}
     exported = {name for name in F.__all__ if hasattr(getattr(F, name), "standard_form")} - {"Custom"}
     assert len(kept) == 17
-    assert {name for name in exported if not inspect.isabstract(getattr(F, name))} | kept <= set(problems.FORMULATIONS)
+    assert {name for name in exported if not inspect.isabstract(getattr(F, name))} | kept <= set(contents.FORMULATIONS)
 
 
 @pytest.mark.parametrize("name", ["hard", "soft", "rbf", "constrained", "nu", "regression"])
@@ -133,7 +135,7 @@ def test_reformatting_is_harmless_and_an_edit_is_not(tmp_path):
     path.write_text(text.replace('"tol": 1e-09', '"tol": 0.5'))
     with pytest.raises(ValueError, match="checksum"):
         svm_qp.load(path)
-    assert "checksum" in reading.read(path).verify(X, Y).reason
+    assert "checksum" in SavedModel(read(path)).verify(X, Y).reason
 
 
 @pytest.mark.parametrize(
@@ -144,7 +146,7 @@ def test_reformatting_is_harmless_and_an_edit_is_not(tmp_path):
         (b"\x80\x04\x95 a pickle", "not JSON"),
         (b"[" * 10**5, "not JSON"),
         (b"[1]", "not a saved model"),
-        (b'{"format": "svm-qp model", "version": 3}', "newer format"),
+        (b'{"format": "svm-qp model", "version": 4}', "newer format"),
         (b'{"format": "svm-qp model", "version": "1"}', "no valid version"),
         (b'{"format": "svm-qp model", "version": 1}', "'data' is missing"),
     ],

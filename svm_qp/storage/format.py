@@ -1,0 +1,182 @@
+"""Write a model's `Contents` as a file of the present format, and read those of a file of any version."""
+
+from dataclasses import fields, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+import svm_qp
+from formulations.data import checks
+from formulations.numerics.arrays import Array, dense
+from svm_qp.storage import envelope, migrations
+from svm_qp.storage.columns import read_columns, write_columns
+from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training
+from svm_qp.storage.values import (
+    Json,
+    read_array,
+    read_constraint,
+    read_labels,
+    read_number,
+    read_optional,
+    read_parameters,
+    read_positions,
+    read_vector,
+    typed,
+    write_array,
+    write_constraint,
+    write_names,
+    write_number,
+    write_parameters,
+    write_vector,
+)
+
+REMEDY = "Restore it, or fit the model again."
+
+
+def write(contents: Contents, path: str | PathLike[str], reading: dict[str, Json] | None = None) -> None:
+    """Write one JSON file, whole or not at all. `reading` is how the command line read the data.
+
+    Raises:
+        ValueError: The model holds code, such as a callable kernel, or labels that JSON cannot hold.
+    """
+    problems, training, functions = contents.problems, contents.training, contents.functions
+    answer, claim = contents.answer, contents.claim
+    further = zip(problems.constraints, problems.points, strict=True)
+    sections = {
+        "written_by": f"svm-qp {svm_qp.__version__}",
+        "problems": {
+            "scheme": problems.scheme,
+            "name": problems.name,
+            "parameters": write_parameters(problems.parameters),
+            "constraints": [write_constraint(side) | {"points": write_array(points)} for side, points in further],
+        },
+        "labels": None if contents.labels is None else write_names("label", contents.labels),
+        "columns": write_columns(contents.columns),
+        "data": {
+            "rows": training.rows,
+            "X": training.X,
+            "y": training.y,
+            "sample_weight": write_vector(training.sample_weight),
+            "reading": reading or training.reading,
+        },
+        "claim": {
+            "certified": claim.certified,
+            "tol": training.tol,
+            "primal": list(map(write_number, claim.primal)),
+            "dual": list(map(write_number, claim.dual)),
+            "shift_cost": claim.shift_cost,
+            "b": write_vector(claim.b),
+        },
+        "functions": {
+            "weights": write_array(functions.weights),
+            "offsets": write_vector(functions.offsets),
+            "shifts": write_array(functions.shifts),
+            "landmarks": write_array(functions.landmarks),
+            "landmark_rows": write_vector(functions.landmark_rows),
+            "counts": write_vector(functions.counts),
+            "refusal": functions.refusal,
+            "vote": functions.vote,
+            "break_ties": functions.break_ties,
+            "sigmoids": write_array(functions.sigmoids),
+        },
+        "answer": {
+            "alpha": write_array(answer.alpha),
+            "intercepts": write_vector(answer.intercepts),
+            "values": None if answer.values is None else _write_named(answer.values),
+            "multipliers": _write_named(answer.multipliers),
+        },
+    }
+    envelope.write(Path(path), sections)
+
+
+def read(path: str | PathLike[str]) -> Contents:
+    """Read a file, even one that fails its checksum, so that `verify` can say what is wrong with it."""
+    document, intact = envelope.read(Path(path))
+    try:
+        contents = _read_sections(document) if document["version"] == envelope.VERSION else migrations.of_file(document)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: the key {error} is missing. {REMEDY}") from None
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: {str(error).rstrip('.')}. {REMEDY}") from None
+    return contents if intact else replace(contents, training=replace(contents.training, intact=False))
+
+
+def _read_sections(document: Json) -> Contents:
+    keys = ("data", "problems", "claim", "answer")
+    data, problems, claim, answer = (typed(key, document[key], dict) for key in keys)
+    sides = typed("constraints", problems["constraints"], list)
+    rows, reading = typed("rows", data["rows"], int), typed("reading", data["reading"], dict)
+    return Contents(
+        Problems(
+            problems["scheme"],
+            typed("name", problems["name"], str),
+            read_parameters(problems["parameters"]),
+            tuple(map(read_constraint, sides)),
+            tuple(None if side["points"] is None else read_array("points", side["points"]) for side in sides),
+        ),
+        read_columns(document["columns"], reading),
+        read_labels(document["labels"]),
+        Training(
+            rows=rows,
+            X=typed("X", data["X"], str),
+            y=None if data["y"] is None else typed("y", data["y"], str),
+            sample_weight=read_optional(data, "sample_weight", rows),
+            tol=checks.positive("tol", claim["tol"]),
+            reading=reading,
+        ),
+        _read_functions(typed("functions", document["functions"], dict)),
+        Answer(
+            alpha=_read_dense(answer, "alpha"),
+            intercepts=read_optional(answer, "intercepts"),
+            values=None if answer["values"] is None else _read_named("values", answer["values"]),
+            multipliers=_read_named("multipliers", answer["multipliers"]),
+        ),
+        Claim(
+            certified=typed("certified", claim["certified"], bool),
+            primal=np.array([read_number("primal", bound) for bound in typed("primal", claim["primal"], list)]),
+            dual=np.array([read_number("dual", bound) for bound in typed("dual", claim["dual"], list)]),
+            shift_cost=checks.real("shift_cost", claim["shift_cost"]),
+            b=read_optional(claim, "b"),
+        ),
+    )
+
+
+def _read_functions(section: Json) -> Functions:
+    if unknown := set(section) - {field.name for field in fields(Functions)}:  # to ignore it might mispredict
+        raise ValueError(f"its functions have a key {min(unknown)[:60]!r}, which perhaps a later svm-qp knows.")
+    if (weights := _read_dense(section, "weights")) is None:
+        raise ValueError("it has no weights.")
+    landmarks, rows, counts = section["landmarks"], section["landmark_rows"], section["counts"]
+    return Functions(
+        weights=weights,
+        offsets=read_vector("offsets", section["offsets"]),
+        shifts=_read_dense(section, "shifts"),
+        landmarks=None if landmarks is None else read_array("landmarks", landmarks, weights.size),
+        landmark_rows=None if rows is None else read_positions("landmark_rows", rows),
+        counts=None if counts is None else read_positions("counts", counts),
+        refusal=typed("refusal", section["refusal"], str),
+        vote=typed("vote", section["vote"], str),
+        break_ties=typed("break_ties", section["break_ties"], bool),
+        sigmoids=_read_dense(section, "sigmoids"),
+    )
+
+
+def _read_dense(section: Json, key: str) -> Array | None:
+    return None if section[key] is None else typed(key, read_array(key, section[key], 0), np.ndarray)
+
+
+def _write_named(arrays: dict[str, Json]) -> dict[str, Json]:
+    """Write an array for each name, or a list of arrays for the multiplier of a cone."""
+
+    def written(value: Json) -> Json:
+        return list(map(written, value)) if isinstance(value, list | tuple) else write_array(np.asarray(dense(value)))
+
+    return {name: written(value) for name, value in arrays.items()}
+
+
+def _read_named(key: str, section: Json) -> dict[str, Json]:
+    def parsed(value: Json) -> Json:
+        return list(map(parsed, value)) if isinstance(value, list) else read_array(key, value, 0)
+
+    return {name: parsed(value) for name, value in typed(key, section, dict).items()}
