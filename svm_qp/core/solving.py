@@ -4,12 +4,14 @@ import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import derive
 from formulations.derivation.dual import is_problem, primal_of
 from formulations.derivation.program import Program
+from formulations.kernels.standard import Linear
 from svm_qp.core import pipeline
 from svm_qp.core.derived import Stated
 from svm_qp.core.derived_instance import DerivedInstance
@@ -19,6 +21,7 @@ from svm_qp.core.standard_instance import StandardInstance
 from svm_qp.core.stated import standing
 from svm_qp.duality.checker import Verdict
 from svm_qp.duality.reasons import NotCertifiedWarning
+from svm_qp.runtime import interrupts
 from svm_qp.solvers.base import Problems
 
 if TYPE_CHECKING:
@@ -90,7 +93,8 @@ def attempt(problem: Solvable, solver: str = "auto", **arguments: Any) -> Attemp
 
 def _attempt(problem: Solvable, call: Call) -> Attempt:
     with call.in_force() as settings:
-        instance = state(problem, call.warm_start)
+        stating = partial(state, problem, call.warm_start)
+        instance = interrupts.interruptible(stating) if _is_slow_to_state(problem) else stating()
         (answer,) = pipeline.run(instance, call, settings)
         stats = replace(answer.stats, seconds=time.perf_counter() - call.started)
         solution = instance.read_back(0, answer.verdict, stats)
@@ -128,6 +132,13 @@ def state(problem: Solvable, earlier: Solution | None = None, *, both: bool = Fa
         return StandardInstance.of(formulation, earlier, unchecked)
     stated = Stated.of(formulation)
     return DerivedInstance(stated.derivation, stated.solution, formulation.side, both, formulation)
+
+
+def _is_slow_to_state(problem: Solvable) -> bool:
+    """Whether stating it may take the eigenvalues of a large Gram matrix, for which Ctrl-C should not wait."""
+    if not isinstance(problem, Formulation) or len(problem.data) <= 1_500 or problem.kernel == Linear():
+        return False
+    return not (problem.kernel.psd and problem.has_standard_form())
 
 
 def require_formulation(formulation: object) -> Formulation:

@@ -42,7 +42,7 @@ def draw_hulls(ax: "Axes | None", formulation: Formulation, weights: Array, solu
     """The picture for a solution's multipliers, or without a solution, for a witness."""
     data = formulation.data
     y = target_signs(formulation)
-    has_form = formulation.in_standard_form and not solution._is_derived
+    has_form = formulation.in_standard_form and not (solution and solution._is_derived)
     form = formulation.standard_form() if has_form else None
     if form is None or formulation.labels is None or form.d.any() or len(form) != len(data.kept):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Kernel values in bulk: their evaluation, their cache, and the test that they are positive semidefinite.
+"""Kernel values in bulk, for the solvers and for prediction. No certificate reads them.
 
 `Gram` (in `tiles`) is the one interface. `gram_of` (in `evaluation`) chooses between its general implementation and
 the compiled one for the RBF kernel (`gaussian`). `GramCache` (in `cache`) wraps either, and is the one place where

@@ -195,3 +195,25 @@ def test_late_in_ecos():
         ecos.solve = late
         assert interrupted(lambda: svm_qp.solve(SoftMargin(Dataset([[0.0], [2.0]], [0, 1])), "ecos"))
     """)
+
+
+def test_during_the_eigenvalues_of_a_rounded_gram_matrix():
+    run("""
+        import svm_qp
+
+        heard, ended, waits = threading.Event(), threading.Event(), []
+
+        def eigvalsh(K):
+            assert threading.current_thread() is not threading.main_thread()
+            ctrl_c()
+            waits.append(heard.wait(5))
+            ended.set()
+            return np.zeros(len(K))
+
+        np.linalg.eigvalsh = eigvalsh
+        X = np.random.default_rng(0).normal(size=(1600, 2))
+        data = svm_qp.Dataset(svm_qp.RBF(0.2)(X).round(6), X[:, 0] > 0)
+        assert interrupted(lambda: svm_qp.solve(svm_qp.SoftMargin(data, kernel=svm_qp.Precomputed())))
+        heard.set()
+        assert ended.wait(5) and waits == [True]
+    """)
