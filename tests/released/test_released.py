@@ -25,6 +25,8 @@ RECORD, SIGNATURES, EXAMPLES = (
     for name in ("predictions", "signatures", "examples")
 )
 X, NEW = np.array(RECORD["X"]), np.array(RECORD["new"])
+REMOVED = {"formulations:StandardForm.factor"}
+"""Names that no released page of the docs showed."""
 SOLUTIONS = [name for name in RECORD["models"] if name.startswith("solution")]
 
 
@@ -70,7 +72,7 @@ def test_a_pickled_estimator_fits_again_from_its_warm_start():
     assert model.fit(X, model.predict(X)).certificate_.ok
 
 
-@pytest.mark.parametrize("path", SIGNATURES)
+@pytest.mark.parametrize("path", [path for path in SIGNATURES if path not in REMOVED])
 def test_a_public_name_takes_the_same_calls(path):
     module, _, name = path.partition(":")
     *owners, last = name.split(".")
