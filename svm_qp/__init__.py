@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from svm_qp.core.certifying import certify, check_duality
     from svm_qp.core.comparison import compare
     from svm_qp.core.compiling_ahead import compile_ahead
-    from svm_qp.core.own_duals import compare_problems
+    from svm_qp.core.problem_comparison import compare_problems
     from svm_qp.core.rays import InfeasibleError, UnboundedError
     from svm_qp.core.solution import Solution
     from svm_qp.core.solving import solve
@@ -45,7 +45,7 @@ _HOMES = {
     "check_duality": "svm_qp.core.certifying",
     "check_model": "svm_qp.homework",
     "compare": "svm_qp.core.comparison",
-    "compare_problems": "svm_qp.core.own_duals",
+    "compare_problems": "svm_qp.core.problem_comparison",
     "compile_ahead": "svm_qp.core.compiling_ahead",
     "cross_validate": "svm_qp.selection.cross_validation",
     "dualize": "formulations.derivation.dual",

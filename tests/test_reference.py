@@ -21,7 +21,7 @@ RESULTS = {
     "`solution.stats`": "svm_qp.stats.Stats",
     "Of `check_duality`": "svm_qp.core.certifying.DualityReport",
     "Of `compare`": "svm_qp.core.comparison.Comparison",
-    "Of `compare_problems`": "svm_qp.core.own_duals.ProblemComparison",
+    "Of `compare_problems`": "svm_qp.core.problem_comparison.ProblemComparison",
     "Of `prove`, for a solution": "svm_qp.exact.proofs.Proof",
     "Of `prove`, for an error": "svm_qp.exact.proofs.Overlap",
     "Of `load`": "svm_qp.saved.model.SavedModel",

@@ -148,51 +148,37 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
         raise ValueError("check_duality takes two solutions: solve(f) and solve(f.dual()).")
     for solution in (primal_solution, dual_solution):
         solution._require_model("has no second side to check")
+        solution._require_its_data()
     if (primal_solution.formulation.side, dual_solution.formulation.side) == ("dual", "primal"):
         raise ValueError("check_duality takes the primal solution first and the dual one second. Swap them.")
-    for solution in (primal_solution, dual_solution):
-        solution._require_its_data()
-    if primal_solution._is_derived or dual_solution._is_derived:
-        return _check_derived(primal_solution, dual_solution, tol)
-    form = primal_solution.formulation.standard_form().centred()
-    same_kernel = primal_solution.formulation.kernel == dual_solution.formulation.kernel
-    if not (same_kernel and _same(form, dual_solution.formulation.standard_form().centred())):
+    first, second = primal_solution, dual_solution
+    if first._is_derived or second._is_derived:
+        is_same = primal_side(first.formulation) == primal_side(second.formulation)
+    else:
+        form, other = (each.formulation.standard_form().centred() for each in (first, second))
+        is_same = first.formulation.kernel == second.formulation.kernel and _same(form, other)
+    if not is_same:
         raise ValueError(
-            f"These solve different problems: {primal_solution.formulation!r} and {dual_solution.formulation!r}. "
+            f"These solve different problems: {first.formulation!r} and {second.formulation!r}. "
             "Their data, weights and parameters must be the same, as those of f and f.dual() are."
         )
-    upper, lower = primal_solution.certificate, dual_solution.certificate
-    tol = max(upper.tol, lower.tol) if tol is None else checks.positive("tol", tol)
-    gap = _gap_across(upper, lower)
-
-    first, second = primal_solution._point, dual_solution._point
-    apart, *lengths = (math.sqrt(form.space.squared_norm(w)) for w in (first.w - second.w, first.w, second.w))
-    largest = max(np.abs(first.alpha).max(), np.abs(second.alpha).max())
-    alpha_error = float(np.abs(first.alpha - second.alpha).max() / (largest or 1.0))
-    w_error = apart / (max(lengths) or 1.0)
-    ok = gap <= tol and Reason.UNCHECKED_STATEMENT not in upper.codes + lower.codes
-    return DualityReport(upper.primal, lower.dual, upper.primal - lower.dual, gap, w_error, alpha_error, ok)
-
-
-def _gap_across(upper: Certificate, lower: Certificate) -> float:
-    """The gap from one certificate's primal bound to another's dual bound. Around 0, each must close its own."""
-    if upper.primal * lower.dual > 0:
-        return relative_gap(upper.primal, lower.dual)
-    return max(upper.relative_gap, lower.relative_gap)
-
-
-def _check_derived(first: Solution, second: Solution, tol: float | None) -> DualityReport:
-    if primal_side(first.formulation) != primal_side(second.formulation):
-        raise ValueError(f"These solve different problems: {first.formulation!r} and {second.formulation!r}.")
     upper, lower = first.certificate, second.certificate
     tol = max(upper.tol, lower.tol) if tol is None else checks.positive("tol", tol)
-    gap = _gap_across(upper, lower)
-    w, other = map(primal_side(first.formulation).coordinates().w_of, (first._model.weights, second._model.weights))
-    w_error = float(np.linalg.norm(w - other) / (max(np.linalg.norm(w), np.linalg.norm(other)) or 1.0))
-    alpha_error = float(np.abs(first.alpha - second.alpha).max() / (np.abs([first.alpha, second.alpha]).max() or 1.0))
-    return DualityReport(
-        upper.primal, lower.dual, upper.sense * (upper.primal - lower.dual), gap, w_error, alpha_error, gap <= tol
-    )
+    if upper.primal * lower.dual > 0:
+        gap = relative_gap(upper.primal, lower.dual)
+    else:  # around 0, each must close its own
+        gap = max(upper.relative_gap, lower.relative_gap)
+
+    x, z = first._point, second._point
+    if first._is_derived or second._is_derived:
+        coordinates = primal_side(first.formulation).coordinates()
+        apart, *lengths = (float(np.linalg.norm(coordinates.w_of(w))) for w in (x.w - z.w, x.w, z.w))
+    else:
+        apart, *lengths = (math.sqrt(form.space.squared_norm(w)) for w in (x.w - z.w, x.w, z.w))
+    alpha_error = float(np.abs(x.alpha - z.alpha).max() / (np.abs([x.alpha, z.alpha]).max() or 1.0))
+    ok = gap <= tol and Reason.UNCHECKED_STATEMENT not in upper.codes + lower.codes
+    difference = upper.sense * (upper.primal - lower.dual)
+    return DualityReport(upper.primal, lower.dual, difference, gap, apart / (max(lengths) or 1.0), alpha_error, ok)
 
 
 def _same(one: StandardForm, other: StandardForm) -> bool:

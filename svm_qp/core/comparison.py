@@ -179,12 +179,12 @@ def compare(
             two_sided = name == "auto" or registry.lookup(name).two_sided
             if derived:  # one run solves both sides, and its two rows share a certificate
                 sides = ["primal", "dual"] if two_sided else ["both"]
-                results += _results(problem, derived, sides, Call(name, **solve_arguments))
+                results += results_of(problem, derived, sides, Call(name, **solve_arguments))
                 continue
             for each in (
                 sorted([problem, problem.counterpart()], key=lambda f: f.side == "dual") if two_sided else [problem]
             ):
-                results += _results(each, None, [each.side if two_sided else "both"], Call(name, **solve_arguments))
+                results += results_of(each, None, [each.side if two_sided else "both"], Call(name, **solve_arguments))
     rows, solutions = zip(*results, strict=True)
     if lone := [row.solver for row in rows if row.side != "both" and not registry.lookup(row.solver).two_sided]:
         notes.append(f"{lone[0]} solves a primal and its dual by one computation, so its rows are not independent.")
@@ -207,7 +207,7 @@ def _at(formulation: Formulation, C: float) -> Formulation:
     raise ValueError(f"{type(formulation).__name__} has no C, so leave out Cs.")
 
 
-def _results(problem: Any, instance: Instance[Any] | None, sides: list[str], call: Call) -> list[Result]:
+def results_of(problem: Any, instance: Instance[Any] | None, sides: list[str], call: Call) -> list[Result]:
     """Run the pipeline once, and make a row for each of these sides. `instance` is given for a derived dual."""
     C, name = math.nan, "Problem"
     if not is_problem(problem):
@@ -253,7 +253,7 @@ def _filled(head: tuple[Any, str, str], solution: Solution, complaint: str) -> R
         version,
         stats.status,
         ok=certificate.ok,
-        objective=certificate.dual if head[2] == "dual" else solution.objective,
+        objective=(certificate.dual if head[2] == "dual" else certificate.primal) + certificate.shift_cost,
         primal=certificate.primal,
         dual=certificate.dual,
         relative_gap=certificate.relative_gap,

@@ -1,5 +1,6 @@
 """Formulations that are solved and certified as `state` writes them, through their derived dual."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from formulations.base.formulation import Formulation
 from formulations.derivation import algebra as al
 from formulations.derivation.constants import are_equal
 from formulations.derivation.derivation import Derivation, derive
-from formulations.derivation.dual import primal_of
+from formulations.derivation.dual import ByName, primal_of
 from formulations.derivation.evaluation import Point, value_of
 from formulations.derivation.nodes import Data, MatMul, Node, Sum, unknowns_in
 from formulations.derivation.program import BUILDING, Program
@@ -21,10 +22,15 @@ from formulations.derivation.reading import Part
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, Matrix, checksum, dense, read_only
 from formulations.standard_form.form import Candidate
+from svm_qp.core.derived_instance import DerivedInstance
 from svm_qp.core.model import Model
+from svm_qp.core.pipeline import Call, run
+from svm_qp.core.rays import InfeasibleError
 from svm_qp.core.solution import ROLES, Solution, primal_side
 from svm_qp.duality import shift
 from svm_qp.duality.certificate import Certificate
+from svm_qp.runtime import limits
+from svm_qp.solvers.base import Settings
 from svm_qp.solvers.derived.bracket import Bracket
 from svm_qp.stats import Stats
 
@@ -76,12 +82,15 @@ class Stated:
         data, values = formulation.data, bracket.named_values()
         model, unit = self.model(values)
         w = self.coordinates.w_of(model.weights)
-        length = float(np.linalg.norm(w))
+        added = self.coordinates.added_scores(model.weights)
+        length = math.sqrt(max(float(np.sum(w**2)) - self._added_square(model.weights), 0.0))
         alpha = self.alpha_at(bracket.dual.best.point)
 
         certificate = self.with_shift_effect(certificate, model)
         shift.require_small_effect(certificate, primal.easier())
-        scores = self.coordinates.rows @ w - self.coordinates.added_scores(model.weights)
+        if np.any(added) and not model.refusal and math.isfinite(certificate.primal):
+            certificate = shift.with_objective(certificate, self._objective_as_given(values, unit * model.weights))
+        scores = self.coordinates.rows @ w - added
         r = primal.shortfalls(scores + model.b, length)
         r = np.full_like(r, np.nan) if model.refusal else r
         on_margin = np.abs(r) <= 1e-7 * (1 + np.abs(r).max())
@@ -114,6 +123,56 @@ class Stated:
             multipliers=bracket.named_multipliers(),
             _unit=unit,
         )
+
+    def _added_square(self, beta: Array) -> float:
+        """What a shift of the Gram matrix adds to |w|^2, which is beta' K beta."""
+        return self.coordinates.shift * float(np.sum(beta**2))
+
+    def _objective_as_given(self, values: ByName, beta: Array) -> float:
+        """The objective of the model with these coefficients on the Gram matrix K as it was given, without the shift.
+
+        K is indefinite, so it has no factor. But the primal sees only the scores K beta and the products beta' K beta,
+        so it is stated again on rows and a w that give those. The model's variables are held, and the others, such as
+        the slacks, take their best values. As in the standard form, a hard constraint is not charged for the change.
+        """
+        import cvxpy as cp
+
+        primal, coordinates = primal_side(self.formulation), self.coordinates
+        B = beta.reshape(len(beta), -1)
+        W = coordinates.w_of(B)
+        squares, axes = np.linalg.eigh(W.T @ W - coordinates.shift * B.T @ B)
+        held = np.linalg.qr(W)[0] @ (axes * np.sqrt(np.maximum(squares, 0.0))).T
+
+        def moved(rows: Matrix, added: Array | float = 0.0) -> Array:
+            return np.asarray(rows + (rows @ (W - held) - added) @ np.linalg.pinv(held, 1e-7))
+
+        added = np.reshape(coordinates.added_scores(beta), (-1, B.shape[1]))
+        points = tuple(map(moved, coordinates.points))
+        with BUILDING:
+            program = primal.stated_on(replace(coordinates, rows=moved(coordinates.rows, added), points=points))
+            point = {
+                name: cp.Constant(np.reshape(held if name == "w" else values[name], variable.shape))
+                for name, variable in program.variables.items()
+            }
+            everything = {id(program.variables[name]): value for name, value in point.items()}
+            model = {
+                id(x): everything[id(x)]
+                for part in primal.model_in(program)
+                for x in (cp.Constant(0) + part).variables()
+            }
+            objective, rules = (
+                program.problem.objective,
+                [rule.tree_copy(model) for rule in program.problem.constraints],
+            )
+            rest = cp.Problem(objective.tree_copy(model), [rule for rule in rules if rule.variables()])
+        if rest.variables():
+            with contextlib.suppress(InfeasibleError):
+                (answer,) = run(
+                    DerivedInstance(derive(primal_of(rest))), Call(), Settings(1e-10, limits.current().deadline)
+                )
+                if math.isfinite(answer.certificate.primal):
+                    return answer.certificate.primal
+        return float(objective.tree_copy(everything).value)
 
     @cached_property
     def alpha(self) -> Node:

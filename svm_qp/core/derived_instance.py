@@ -15,9 +15,8 @@ from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
 from svm_qp.solvers.base import Proposal, Settings, Solver, Structure
 from svm_qp.solvers.derived.bracket import Bracket
-from svm_qp.solvers.derived.proposals import propose_both, step_inside, tightened
+from svm_qp.solvers.derived.proposals import cone_of, propose_both, step_inside, tightened
 from svm_qp.solvers.derived.repair import on_face
-from svm_qp.solvers.derived.structure import cone_of
 from svm_qp.solvers.native.duals.box_qp import BoxQP, box_qp
 from svm_qp.solvers.native.duals.linearising import MisfitError
 from svm_qp.solvers.native.duals.proposing import NativeBracket, propose_crammer_singer, propose_natively

@@ -44,6 +44,11 @@ def with_effect(certificate: Certificate, changes: Array, margin: float) -> Cert
     return certificate.faulted(Reason.SHIFT, shift=certificate.shift, effect=effect, limit=LARGEST_EFFECT)
 
 
+def with_objective(certificate: Certificate, objective: float) -> Certificate:
+    """Record the model's objective on K as it was given. The bounds stay those of the shifted problem."""
+    return replace(certificate, shift_cost=objective - certificate.primal)
+
+
 def require_small_effect(certificate: Certificate, easier: list[str]) -> None:
     """Raise NotPSDError if the shift changes the model. `easier` names the changes that shrink its multipliers."""
     if Reason.SHIFT in certificate.codes:

@@ -57,10 +57,17 @@ def test_a_right_pair_agrees_and_a_slightly_wrong_one_differs_at_any_scale(C, ca
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("C", [1e-10, 1e-12, 1e-15])
-def test_past_the_solvers_reach_a_right_pair_is_not_blamed(C):
-    result = compare_problems(primal(C), dual(C))
-    assert outcome(result) != "differ" and "scale" in result.verdict
+@pytest.mark.parametrize(("C", "expected"), [(1e-10, "agree"), (1e-15, "No verdict")])
+def test_a_tiny_optimum_is_not_taken_for_zero(C, expected):
+    assert outcome(compare_problems(primal(C), dual(C))) == expected
+    assert outcome(compare_problems(primal(C), dual(2 * C))) == "differ"
+
+
+def test_complex_variables():
+    z, t = cp.Variable(complex=True), cp.Variable()
+    first = cp.Problem(cp.Minimize(cp.abs(z - 3 - 4j)), [cp.abs(z) <= 1])
+    assert compare_problems(first, cp.Problem(cp.Maximize(t), [t <= 4]), "clarabel").agree
+    assert z.value is None
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -110,7 +117,7 @@ def test_linear_and_semidefinite_programs():
 def test_no_optimum():
     result = compare_problems(*sides(HardMargin(DATA)))
     assert outcome(result) == "No verdict" and result.primal == result.dual == math.inf
-    assert "primal is reported infeasible and the dual is reported unbounded" in result.verdict
+    assert "primal is infeasible and the dual is unbounded" in result.verdict
     assert outcome(compare_problems(sides(HardMargin(DATA))[0], dual())) == "differ"
 
 

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from formulations.derivation import algebra as al
-from formulations.derivation.atoms.powers import SQUARE
+from formulations.derivation.atoms import entropies, spectral
+from formulations.derivation.atoms.piecewise import Norm, is_short_fraction
+from formulations.derivation.atoms.powers import SQUARE, Huber, Power, PowerMean, QuadraticForm
 from formulations.derivation.derivation import Derivation
 from formulations.derivation.evaluation import Point, value_of
-from formulations.derivation.nodes import Constraint, Data, Node, Number, Problem, Unknown
+from formulations.derivation.nodes import Apply, Constraint, Data, Node, Number, Problem, Unknown, walk
 from formulations.derivation.program import BUILDING
 from formulations.derivation.writing import Writer
 from formulations.numerics.arrays import Array
 from svm_qp.duality.derived.region import Region
-from svm_qp.solvers.base import Proposal, Settings, Structure
+from svm_qp.solvers.base import CONES, Proposal, Settings, Structure
 from svm_qp.solvers.derived.bracket import Bracket, Side
 from svm_qp.solvers.derived.repair import repaired, towards
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
@@ -136,3 +138,29 @@ def step_inside(side: Side, solver: CvxpySolver, settings: Settings) -> None:
     if not settings.expired and (point := inner_point(side.region, side.given.point, solver, settings)):
         inside = repaired(side.region, side.region.standing(point))
         side.offer(towards(side.region, side.given.point, inside))
+
+
+def cone_of(*problems: Problem) -> str:
+    """The hardest of `CONES` that any of them needs."""
+    needed = ["linear"]
+    for problem in problems:
+        atoms = [node for node in walk(*problem.parts) if isinstance(node, Apply) and not node.constant]
+        bounded = set(walk(*problem.parts[1:], *(arg for node in atoms for arg in node.args)))
+        needed += [_cone(node, is_bounded=node in bounded) for node in atoms]
+        needed += ["semidefinite" for rule in problem.constraints if rule.relation == "<<"]
+    return max(needed, key=CONES.index)
+
+
+def _cone(node: Apply, *, is_bounded: bool) -> str:
+    """A square needs a cone once it is in a constraint or inside another atom."""
+    match node.atom:
+        case Power(p=2) | Huber() | QuadraticForm():
+            return "second-order cone" if is_bounded else "quadratic"
+        case Norm(p=p) if not node.atom.over or math.isinf(p):
+            return "linear"
+        case Power(p=p) | Norm(p=p):
+            return "second-order cone" if is_short_fraction(p) else "power cone"
+        case PowerMean(q=q):
+            return "second-order cone" if q in (2, 0.5) else "power cone"
+    module = type(node.atom).__module__
+    return {entropies.__name__: "exponential cone", spectral.__name__: "semidefinite"}.get(module, "linear")
