@@ -36,7 +36,7 @@ def propose_natively(derived: Derivation, problem: BoxQP, settings: Settings) ->
         message = "the hard constraints contradict each other"
         return Proposal(None, "infeasible", 0, building, message, seconds=time.perf_counter() - started)
     run = Native().propose_for(form, settings)
-    bracket = run.candidate and NativeBracket(derived, translation, judge(form, run.candidate, settings.tol))
+    bracket = NativeBracket(derived, translation, judge(form, run.candidate, settings.tol)) if run.candidate else None
     return Proposal(bracket, run.status, run.iterations, building, run.message, seconds=time.perf_counter() - started)
 
 
