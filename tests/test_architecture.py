@@ -42,9 +42,17 @@ def import_statements(path):
     return [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
+@cache
+def import_calls(path):
+    """The first argument of each call of import_module or __import__."""
+    calls = [node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, ast.Call)]
+    return [call.args[0] for call in calls if ast.unparse(call.func).endswith(("import_module", "__import__"))]
+
+
 def imports():
-    """Every import, those inside functions and those for types too."""
+    """Every import: those inside functions, those for types and those through import_module too."""
     for module, path in MODULES.items():
+        yield from ((module, name.value) for name in import_calls(path) if isinstance(name, ast.Constant))
         for node in import_statements(path):
             if isinstance(node, ast.Import):
                 yield from ((module, alias.name) for alias in node.names)
@@ -70,6 +78,22 @@ def test_no_modules_import_each_other_in_a_circle():
     for module, imported in our_imports():
         graph.add(module, imported)
     assert len(list(graph.static_order())) > 100
+
+
+def test_no_packages_import_each_other_in_a_circle():
+    graph = TopologicalSorter()
+    for pair in our_imports():
+        package, imported = (".".join(name.split(".")[: 2 if name.startswith("svm_qp") else 1]) for name in pair)
+        if package != imported:
+            graph.add(package, imported)
+    assert {"svm_qp.core", "svm_qp.storage", "svm_qp.selection", "svm_qp.plot"} <= set(graph.static_order())
+
+
+def test_only_tables_of_names_import_a_module_by_a_computed_name():
+    """Such an import could hide a circle. These look up public names, stored classes, compiled code and solvers."""
+    tables = ("formulations.naming.", "svm_qp.storage.", "svm_qp.runtime.compiling", "svm_qp.solvers.via_cvxpy.signals")
+    computed = {a for a, path in MODULES.items() for name in import_calls(path) if not isinstance(name, ast.Constant)}
+    assert {module for module in computed if not module.startswith(tables)} == {"svm_qp"}
 
 
 def test_the_project_uses_no_released_path():

@@ -13,8 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from formulations.data.dataset import Dataset
 from formulations.numerics.arrays import Array
 from svm_qp.core.expansions import Group
-from svm_qp.core.pairwise_coupling import probabilities
-from svm_qp.core.voting import Vote, pairs_of
+from svm_qp.core.voting import Vote, pairs_of, probabilities
 from svm_qp.estimators.base import Machine
 from svm_qp.estimators.class_weights import WeighsClasses
 from svm_qp.estimators.fitting import Fits, Task

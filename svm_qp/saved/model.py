@@ -16,8 +16,7 @@ from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix
 from svm_qp.core.expansions import Group, on_the_boundary_as_zero, values_of
 from svm_qp.core.model import Model, predictions
-from svm_qp.core.pairwise_coupling import probabilities
-from svm_qp.core.voting import Vote, pairs_of
+from svm_qp.core.voting import Vote, pairs_of, probabilities
 from svm_qp.duality.certificate import Certificate, Certificates
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.storage import migrations

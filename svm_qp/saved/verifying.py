@@ -16,11 +16,12 @@ from formulations.base.classifier import Classifier
 from formulations.base.formulation import Formulation
 from formulations.data import checks
 from formulations.kernels.kernel import is_precomputed
+from formulations.liblinear import answer_by_name
 from formulations.nu_margin import NuProblem, largest_nu
 from formulations.numerics.arrays import Array, Matrix, rows_at
 from formulations.standard_form.form import Candidate
+from svm_qp.core.certifying import certify
 from svm_qp.core.derived import Stated
-from svm_qp.core.linear_fits import judge_linear
 from svm_qp.core.voting import pairs_of
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.checker import judge
@@ -269,6 +270,10 @@ def _judge_linear(saved: Contents, data: Dataset, y: Array, tol: float) -> Itera
         return
     W = linear.joined(functions.weights.T, functions.offsets)
     answers = [(W.T, alpha)] if linear.is_joint else list(zip(W, alpha.T, strict=True))
-    for k, (problem, answer) in enumerate(zip(linear.on(data, y), answers, strict=True)):
+    for k, (problem, (w, prices)) in enumerate(zip(linear.on(data, y), answers, strict=True)):
         name = f"Class {np.asarray(saved.labels).tolist()[k]!r}: " if len(answers) > 1 else ""
-        yield name, judge_linear(problem, *answer, tol), []
+        if problem.has_standard_form():
+            yield name, certify(problem, w=w, alpha=prices, tol=tol), []
+        else:
+            values, multipliers = answer_by_name(problem, w, prices)
+            yield name, certify(problem, values=values, multipliers=multipliers, tol=tol), []
