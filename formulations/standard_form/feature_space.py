@@ -42,6 +42,9 @@ class FeatureSpace(Named, Space):
         self.count, self.dimension = X.shape
         self.precise = precise or stored(X).size <= ALWAYS_PRECISE
 
+    def subspace(self, at: Array) -> "FeatureSpace":
+        return FeatureSpace(rows_at(self.X, at), self.relative_error)
+
     def compensated(self) -> "FeatureSpace":
         return FeatureSpace(self.X, self.relative_error, precise=True)
 

@@ -247,13 +247,18 @@ class StandardForm(Named):
         return sp.csr_array(X.multiply(self.sign[rows, None])) if sp.issparse(X) else X * self.sign[rows, None]
 
     def offsets(self, b: Array) -> Array:
-        """c_i . b"""
-        return np.asarray(self.c[:, 0] * b[0] if len(b) == 1 else self.c @ b)
+        """c_i . b, where b may have a line for each row."""
+        if len(self.q) == 1:
+            return np.asarray(self.c[:, 0] * b[..., 0])
+        return np.asarray(self.c @ b if b.ndim == 1 else (self.c * b).sum(axis=1))
 
-    def residuals(self, w: Array, b: Array, rows: Array | None = None) -> Measured:
-        """r_i = p_i - a_i.w - c_i.b, by how much each row falls short, with its rounding."""
+    def residuals(self, w: Array, b: Array, rows: Array | None = None, scores: Measured | None = None) -> Measured:
+        """r_i = p_i - a_i.w - c_i.b, by how much each row falls short, with its rounding.
+
+        `scores` may give those of w at every point, which spares a pass.
+        """
         if rows is None:
-            scores = self.space.measure_scores(w)
+            scores = scores or self.space.measure_scores(w)
             value, error, size = map(self.on_rows, (scores.value, scores.error, scores.size))
             offsets = self.offsets(b)
         else:
@@ -267,8 +272,8 @@ class StandardForm(Named):
             error = error + 2 * EPS * tightening
         other_terms = np.abs(p) + np.abs(offsets)
         if self.coupled:  # c_i.b is a sum, whose terms may cancel
-            terms = np.abs(self.c[at]) @ np.abs(b)
-            error = error + len(b) * EPS / 2 * terms
+            terms = np.abs(self.c[at] * b).sum(axis=1)
+            error = error + len(self.q) * EPS / 2 * terms
             other_terms = np.abs(p) + terms
         if len(self.side_rows):  # an unknown that should be 0 carries the rounding of the others
             size = size + self._side_row_norms[at] * np.abs(w).max() + self.target_size * (self.sample[at] < 0)
@@ -289,29 +294,20 @@ class StandardForm(Named):
 
     # The loss, a row at a time.
 
-    def loss(self, r: Array) -> Array:
-        """loss_i(r_i), with no charge for a constraint that does not hold."""
-        if self.lower is not None:
-            return np.asarray(self.excess.loss(r - self.d * self.lower) + self.lower * (r - self.d * self.lower / 2))
-        short = np.maximum(r, 0.0)
-        loss = self.hinge_weight * short
-        loss[self.curved] = short[self.curved] ** 2 / (2 * self.d[self.curved])
-        linear = self.on_linear_piece(r)
-        loss[linear] = self.u[linear] * (r[linear] - self.d[linear] * self.u[linear] / 2)
-        return np.asarray(loss)
-
     def slope(self, r: Array) -> Array:
-        """The derivative of `loss`, taken from the left."""
-        if self.lower is not None:
-            return self.from_excess(self.excess.slope(r - self.d * self.lower))
-        slope = self.hinge_weight * (r > 0)
-        slope[self.curved] = np.maximum(r[self.curved], 0.0) / self.d[self.curved]
-        slope[self.huber] = np.minimum(slope[self.huber], self.u[self.huber])
-        return np.asarray(slope)
+        """The alpha in its box at which alpha r - d alpha^2 / 2 is greatest: the left derivative of `loss`.
 
-    def on_linear_piece(self, r: Array) -> Array:
-        """The positions of the `huber` rows whose residual is past the quadratic piece."""
-        return np.asarray(self.huber[r[self.huber] > self.d[self.huber] * self.u[self.huber]])
+        A constraint that does not hold gets its lower bound, and so is charged nothing here.
+        """
+        slope = self.hinge_weight * (r > 0)
+        if len(curved := self.curved):
+            slope[curved] = np.clip(r[curved] / self.d[curved], 0.0, self.u[curved])
+        return np.asarray(slope if self.lower is None else np.maximum(slope, self.lower))
+
+    def loss(self, r: Array) -> Array:
+        """loss_i(r_i), by its definition."""
+        alpha = self.slope(r)
+        return np.asarray(alpha * (r - self.d * alpha / 2 if len(self.curved) else r))
 
     def per_sample(self, values: Array, merge: np.ufunc = np.add) -> Array:
         """A value for each row, merged into one for each of the user's rows."""

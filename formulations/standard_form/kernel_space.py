@@ -38,6 +38,19 @@ class KernelSpace(Space):
     _skew: Array | None = None  # (K - K') / 2, if rounding left K asymmetric
 
     def __init__(self, kernel: Kernel, data: Matrix, rows: Array) -> None:
+        self._place(kernel, data, rows)
+        if not kernel.psd:
+            self._require_psd()
+
+    def subspace(self, at: Array) -> "KernelSpace":
+        """A principal submatrix of a positive semidefinite matrix needs no test of its own."""
+        space = object.__new__(KernelSpace)
+        space._place(self.kernel, self.data, self.rows[at])
+        space.is_shifted, space.diagonal_shift = self.is_shifted, self.diagonal_shift
+        space.matrix, space._skew = (None if K is None else K[np.ix_(at, at)] for K in (self.matrix, self._skew))
+        return space
+
+    def _place(self, kernel: Kernel, data: Matrix, rows: Array) -> None:
         self.kernel = kernel
         self.data = data
         self.rows = rows
@@ -45,8 +58,6 @@ class KernelSpace(Space):
         self.count = self.dimension = len(rows)
         small = len(rows) <= MAX_DIFFERENCED_ROWS and data.shape[1] <= MAX_DIFFERENCED_COLUMNS
         self.precise = not (small and is_plain_rbf(kernel) and kernel.psd)
-        if not kernel.psd:
-            self._require_psd()
 
     def _require_psd(self) -> None:
         """Test K, and go over to (K + K') / 2 + shift I if only the rounding of its entries makes it fail."""

@@ -47,6 +47,10 @@ class Space(ABC):
         """The space as the problem states it. A solver's own space gives the one that it was made from."""
         return self
 
+    @abstractmethod
+    def subspace(self, at: Array) -> "Space":
+        """The space of the points at these positions."""
+
     # Products.
 
     def combine(self, beta: Array) -> Array:

@@ -16,13 +16,11 @@ from svm_qp.core.derived import Stated
 from svm_qp.core.solution import Solution, primal_side
 from svm_qp.core.solving import require_formulation
 from svm_qp.core.stated import standing
-from svm_qp.duality.bounds import relative_gap
-from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.checker import judge
+from svm_qp.duality.certificate import Certificate, relative_gap
 from svm_qp.duality.reasons import Reason
-from svm_qp.duality.recovery import recover_w
-from svm_qp.duality.side_rows import with_best_prices
 from svm_qp.solvers.derived import judging
+from svm_qp.solvers.finish.recovery import recover_w
+from svm_qp.solvers.finish.repair import judge, with_best_prices
 from svm_qp.text.tables import verdict_table
 
 

@@ -14,7 +14,7 @@ from svm_qp.core.pipeline import Call, Instance
 from svm_qp.core.solution import Solution, primal_side
 from svm_qp.core.solving import require_formulation, state
 from svm_qp.core.stated import TwoProblemsError, changes_its_problem, check_statement, is_built_in, standing
-from svm_qp.duality.bounds import relative_gap
+from svm_qp.duality.certificate import relative_gap
 from svm_qp.solvers import registry
 from svm_qp.solvers.base import RefusedError, Structure
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL

@@ -15,13 +15,15 @@ from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.core.model import Model
 from svm_qp.core.pipeline import Instance
 from svm_qp.core.solution import ROLES, Solution
-from svm_qp.duality.checker import Verdict, judge
-from svm_qp.duality.intercepts import coupled_intervals, intercept_intervals
+from svm_qp.duality.checker import Verdict
 from svm_qp.duality.reasons import Reason
 from svm_qp.duality.shift import require_small_effect, residual_changes
-from svm_qp.duality.witness import Witness, find_witness, side_witness, twin_witness
+from svm_qp.duality.witness import Witness
 from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Start
 from svm_qp.solvers.finish.driver import finish
+from svm_qp.solvers.finish.infeasibility import find_witness, side_witness, twin_witness
+from svm_qp.solvers.finish.intercepts import coupled_intervals, intercept_intervals
+from svm_qp.solvers.finish.repair import judge
 from svm_qp.stats import Stats
 
 _SECONDS_PER_MULTIPLICATION = 3e-8

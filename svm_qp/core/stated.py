@@ -14,12 +14,13 @@ from formulations.base.formulation import Formulation
 from formulations.derivation.program import BUILDING
 from formulations.naming.registry import is_registered
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.checker import Verdict, judge
-from svm_qp.duality.witness import find_witness, twin_witness
+from svm_qp.duality.checker import Verdict
 from svm_qp.runtime import limits
 from svm_qp.solvers import registry
 from svm_qp.solvers.base import Problems, Proposal, Settings
 from svm_qp.solvers.finish.driver import finish
+from svm_qp.solvers.finish.infeasibility import find_witness, twin_witness
+from svm_qp.solvers.finish.repair import judge
 from svm_qp.solvers.spaces import factor_of
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
 from svm_qp.solvers.via_cvxpy.conditioning import Scaled, Units

@@ -7,9 +7,45 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from formulations.naming.pickling import Named
-from formulations.numerics.arrays import Array
+from formulations.numerics.arrays import EPS, Array
 from svm_qp.duality.reasons import Reason
 from svm_qp.text.tables import verdict_table
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An objective as computed, and how far rounding may have moved it."""
+
+    value: float
+    allowance: float
+
+    def rounded_up(self) -> float:
+        """A number that is surely no less than the objective."""
+        value = self.value + self.allowance
+        return value if math.isfinite(value) else math.inf
+
+    def rounded_down(self) -> float:
+        """A number that is surely no greater than the objective."""
+        value = self.value - self.allowance
+        return value if math.isfinite(value) else -math.inf
+
+
+def relative_gap(upper: float, lower: float) -> float:
+    """The gap over the larger magnitude of the bounds."""
+    if not (math.isfinite(upper) and math.isfinite(lower)):
+        return math.inf
+    return abs(upper - lower) / max(abs(upper), abs(lower)) if upper != lower else 0.0
+
+
+def gap_between(upper: float, lower: float, allowance: float) -> float:
+    """The gap that is held against the tolerance. It is the relative gap, unless the bounds enclose 0.
+
+    Then it is their distance, in the objective's own units. Where the terms that make up the bounds are smaller than
+    1, it is divided by their size, which is read from the allowance for their rounding.
+    """
+    if not -math.inf < lower <= 0 <= upper < math.inf or lower == upper:
+        return relative_gap(upper, lower)
+    return (upper - lower) / min(1.0, max(allowance / EPS, upper, -lower))
 
 
 @dataclass(frozen=True)

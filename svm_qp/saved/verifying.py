@@ -24,10 +24,10 @@ from svm_qp.core.certifying import certify
 from svm_qp.core.derived import Stated
 from svm_qp.core.voting import pairs_of
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.checker import judge
 from svm_qp.duality.reasons import Reason
 from svm_qp.saved.completing import distance_to_optimal_alpha, judge_with_the_best_rest
 from svm_qp.solvers.derived.judging import bracket_and_certificate
+from svm_qp.solvers.finish.repair import judge
 from svm_qp.storage import fingerprint
 from svm_qp.storage.contents import Contents, Training
 

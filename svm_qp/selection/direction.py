@@ -18,7 +18,7 @@ import numpy as np
 from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import Measured, zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.stationarity import cancels
+from svm_qp.duality.checker import cancels
 from svm_qp.solvers.finish.active_set import free_rows
 from svm_qp.solvers.linalg.kkt import margin_system
 

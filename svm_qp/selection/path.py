@@ -24,13 +24,13 @@ from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
 from svm_qp.core.standard_instance import assemble
-from svm_qp.duality.checker import judge
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.duality.shift import require_small_effect
 from svm_qp.runtime import threads
 from svm_qp.selection.pieces import Knot, between, follow
 from svm_qp.selection.scope import is_textbook, require_C
 from svm_qp.solvers.finish.active_set import at_zero, free_rows, is_optimal, settle
+from svm_qp.solvers.finish.repair import judge
 from svm_qp.solvers.spaces import CachedKernelSpace, working
 from svm_qp.stats import Stats
 from svm_qp.text.progress import progress_bar

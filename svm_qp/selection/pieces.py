@@ -18,11 +18,11 @@ import numpy as np
 from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import Measured, zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.bounds import row_gaps
-from svm_qp.duality.checker import judge
+from svm_qp.duality.checker import row_gaps
 from svm_qp.selection.direction import direction
 from svm_qp.solvers.finish.active_set import free_rows, is_optimal, settle, with_best_intercepts
 from svm_qp.solvers.finish.proximal import find_optimum
+from svm_qp.solvers.finish.repair import judge
 
 _SHORTEST_STEP = 1e-12  # in C, relatively
 _STALLED_STEP = 1e-9  # a relative step that makes no headway

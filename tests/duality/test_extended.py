@@ -61,7 +61,7 @@ def test_the_bounds_hold_the_optimum_where_float64_alone_fails(f, monkeypatch):
     assert certificate.ok
     assert certificate.dual <= optimum(f, solution.alpha) <= certificate.primal
 
-    monkeypatch.setattr(extended, "is_offered", lambda *_: False)
+    monkeypatch.setattr(extended, "applies", lambda *_: False)
     with pytest.warns(svm_qp.NotCertifiedWarning):
         svm_qp.solve(f)
 

@@ -12,7 +12,7 @@ from formulations.derivation.atoms.piecewise import ABS, POSITIVE_PART, Largest,
 from formulations.derivation.atoms.powers import Huber, Power, PowerMean
 from formulations.derivation.atoms.spectral import LARGEST_EIGENVALUE, LogDet, MatrixNorm
 from svm_qp import NotCertifiedWarning
-from svm_qp.duality.bounds import gap_between
+from svm_qp.duality.certificate import gap_between
 from svm_qp.duality.derived.minorants import minorant
 
 pytestmark = pytest.mark.filterwarnings("ignore:::cvxpy")

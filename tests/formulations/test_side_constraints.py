@@ -8,7 +8,7 @@ from examples import SOLVERS, blobs, degenerate, real
 
 import svm_qp
 from formulations import RBF, Dataset, HardMargin, SoftMargin, SquaredHinge
-from svm_qp.duality.projection import project
+from svm_qp.solvers.linalg.projection import project
 
 X, Y = blobs(3, n=40, d=4)
 FEW = blobs(0, n=4, d=4, apart=3)[0]

@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 import svm_qp
 from formulations import RBF, Dataset, HardMargin, KernelDual, SoftMargin
 from svm_qp import NotCertifiedWarning, NotSeparableError, solve
-from svm_qp.duality import least_squares
 from svm_qp.runtime import threads
+from svm_qp.solvers.linalg import projection
 from svm_qp.solvers.linalg.lapack import cholesky, pivoted_cholesky
 
 
@@ -55,7 +55,7 @@ def inseparable():
 
 
 def test_the_search_for_a_witness_stops_at_the_time_limit(monkeypatch):
-    clock = Clock(monkeypatch, least_squares, "qr_insert")
+    clock = Clock(monkeypatch, projection, "qr_insert")
     with pytest.warns(NotCertifiedWarning, match="time limit"):
         solve(inseparable(), "native", time_limit=4.5, options={"max_iter": 1})
     assert clock.seconds == 5
@@ -71,7 +71,7 @@ def test_lawson_hanson_agrees_with_scipy(shape):
     rng = np.random.default_rng(0)
     A, b = rng.normal(size=shape), rng.normal(size=shape[0])
     A[:, 1], A[:, 2] = A[:, 0], 0.0
-    x = least_squares._lawson_hanson(A, b, np.inf)
+    x = projection._lawson_hanson(A, b, np.inf)
     assert x.min() >= 0 and np.linalg.norm(A @ x - b) == pytest.approx(scipy.optimize.nnls(A, b)[1], abs=1e-12)
 
 

@@ -11,8 +11,8 @@ from formulations import RBF, Classifier, Dataset, Linear, Program, StandardForm
 from formulations.base.constrained import ConstrainedClassifier
 from formulations.standard_form.form import Candidate
 from svm_qp.core.solving import attempt_all
-from svm_qp.duality.checker import judge
 from svm_qp.solvers.base import Problems, Structure
+from svm_qp.solvers.finish.repair import judge
 
 KINDS = ["negative", "free", "positive", "mixed"]
 

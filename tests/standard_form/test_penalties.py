@@ -14,7 +14,7 @@ from formulations.derivation.program import Program
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.form import Candidate
 from formulations.standard_form.penalties import Penalty
-from svm_qp.duality.checker import judge
+from svm_qp.solvers.finish.repair import judge
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from formulations import RBF, Dataset, Linear
 from formulations.numerics.arrays import dense
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.core.solving import attempt_all
-from svm_qp.duality.checker import judge
 from svm_qp.solvers.base import Problems, Structure
+from svm_qp.solvers.finish.repair import judge
 
 GAMMA = 0.5
 LOSSES = ["huber", "mixed", "least squares", "huber pairs", "pinball"]

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from formulations.derivation.reading import Primal
-from svm_qp.duality.bounds import gap_between
-from svm_qp.duality.certificate import KKT, Certificate
+from svm_qp.duality.certificate import KKT, Certificate, gap_between
 from svm_qp.duality.derived.agreement import disagreement
 from svm_qp.duality.derived.kernel import factor_charge
 from svm_qp.duality.derived.lagrangian import Lagrangian

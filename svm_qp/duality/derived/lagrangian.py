@@ -37,7 +37,7 @@ from formulations.derivation.nodes import (
 )
 from formulations.numerics.arrays import EPS, Array, dense
 from formulations.numerics.rounding import sum_error
-from svm_qp.duality.bounds import Bound
+from svm_qp.duality.certificate import Bound
 from svm_qp.duality.derived.minorants import minorant, semidefinite_part
 from svm_qp.duality.derived.region import Region, excess_of
 

@@ -26,7 +26,7 @@ from formulations.derivation.nodes import (
     walk,
 )
 from formulations.numerics.arrays import EPS, Array
-from svm_qp.duality.bounds import Bound
+from svm_qp.duality.certificate import Bound
 
 ROUNDING_LEVEL = 8.0
 """A violation of up to so many times its own rounding error is charged for. A larger one makes a point infeasible."""

@@ -14,10 +14,10 @@ import numpy as np
 from formulations.numerics.arrays import EPS, Array
 from formulations.numerics.rounding import zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.intercepts import best_intercepts
-from svm_qp.duality.repair import feasible_multipliers
-from svm_qp.duality.stationarity import cancels
+from svm_qp.duality.checker import cancels
 from svm_qp.runtime import limits
+from svm_qp.solvers.finish.intercepts import best_intercepts
+from svm_qp.solvers.finish.repair import feasible_multipliers
 from svm_qp.solvers.linalg.kkt import margin_system
 
 _MAX_REFINEMENTS = 8

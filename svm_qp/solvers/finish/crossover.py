@@ -20,12 +20,12 @@ import scipy.sparse as sp
 from formulations.numerics.arrays import Array, Matrix
 from formulations.numerics.rounding import zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.repair import feasible_multipliers
-from svm_qp.duality.side_rows import scaled_rows
 from svm_qp.runtime import interrupts, limits
 from svm_qp.solvers.finish.active_set import Search, free_rows, violating_rows, with_best_intercepts
 from svm_qp.solvers.finish.proximal import CLOSE_GAP, USELESS_GAP
+from svm_qp.solvers.finish.repair import feasible_multipliers
 from svm_qp.solvers.linalg.kkt import TooLargeError, decomposed, largest_order
+from svm_qp.solvers.linalg.projection import scaled_rows
 
 _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-9}
 _MAX_ROUNDS = 10

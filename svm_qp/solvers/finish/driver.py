@@ -7,13 +7,13 @@ from typing import Literal
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.penalties import Lasso, Penalty, RobustPenalty
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.checker import Verdict, is_limited_by_rounding, judge
-from svm_qp.duality.side_rows import within_bounds
+from svm_qp.duality.checker import Verdict
 from svm_qp.runtime import limits
 from svm_qp.solvers.finish.active_set import Search, at_origin
 from svm_qp.solvers.finish.crossover import find_vertex
 from svm_qp.solvers.finish.proximal import USELESS_GAP, find_optimum
 from svm_qp.solvers.finish.refinement import refined
+from svm_qp.solvers.finish.repair import is_limited_by_rounding, judge, within_bounds
 from svm_qp.solvers.finish.rescaling import find_rescaled
 from svm_qp.solvers.linalg.kkt import TooLargeError
 from svm_qp.solvers.spaces import working

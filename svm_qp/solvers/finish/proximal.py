@@ -22,8 +22,6 @@ import numpy as np
 
 from formulations.numerics.arrays import EPS, Array
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.coupling import InterceptBasis, step_along
-from svm_qp.duality.line_search import exact_step
 from svm_qp.runtime import limits
 from svm_qp.solvers.finish.active_set import (
     Search,
@@ -34,6 +32,7 @@ from svm_qp.solvers.finish.active_set import (
     snap_to_bounds,
     with_best_intercepts,
 )
+from svm_qp.solvers.linalg.coupling import InterceptBasis, exact_step, step_along
 from svm_qp.solvers.linalg.kkt import largest_sigma, margin_system
 
 _MAX_PROXIMAL_STEPS = 60

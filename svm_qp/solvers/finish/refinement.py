@@ -13,11 +13,10 @@ from formulations.numerics.arrays import Array
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.duality import extended
-from svm_qp.duality.checker import Verdict, judge
-from svm_qp.duality.repair import feasible_multipliers
-from svm_qp.duality.stationarity import cancels
+from svm_qp.duality.checker import Verdict, cancels
 from svm_qp.runtime import limits
 from svm_qp.solvers.finish.active_set import free_rows, with_best_intercepts
+from svm_qp.solvers.finish.repair import feasible_multipliers, judge, newton_step, offers_extended
 
 _MAX_ROUNDS = 12
 _MAX_VERDICTS = 3
@@ -29,7 +28,7 @@ _MAX_WORK = 1e10
 def refined(verdict: Verdict, deadline: float) -> Verdict | None:
     """A certified answer near this one, or multipliers which show that there is no margin. None if neither is found."""
     form, tol = verdict.form, verdict.certificate.tol
-    if not extended.is_offered(form, verdict.candidate, tol):
+    if not offers_extended(form, verdict.candidate, tol):
         return None
     alpha, b = feasible_multipliers(form, verdict.candidate.alpha), verdict.candidate.b
     if alpha is None:
@@ -40,7 +39,7 @@ def refined(verdict: Verdict, deadline: float) -> Verdict | None:
         if not form.target_size and cancels(form, alpha):
             # One class has a model at w = 0, which the search in float64 finds. Two classes have none.
             return judge(form, Candidate(alpha, w, b), tol) if form.sign.min() < 0 else None
-        r = extended.evaluate(form, w, b).r
+        r = extended.evaluate(form, w, b, deadline).r
         if not np.isfinite(r.error).all():
             break
         alpha, b, is_stationary = _round(form, alpha, b, r, deadline)
@@ -61,7 +60,7 @@ def _round(form: StandardForm, alpha: Array, b: Array, r: Measured, deadline: fl
     gradient = Measured(r.value - form.d * alpha, r.error, r.size)
     work = 0.0
     for step in range(_MAX_STEPS):
-        dalpha, db = extended.newton_step(form, np.flatnonzero(free), gradient.value, h)
+        dalpha, db = newton_step(form, np.flatnonzero(free), gradient.value, h)
         work += float(free.sum()) ** 3 / 3
 
         # The ratio test: how far each multiplier can go before it reaches a bound.

@@ -17,9 +17,9 @@ import numpy as np
 from formulations.numerics.arrays import EPS, Array
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.penalties import Penalty
-from svm_qp.duality.intercepts import best_intercepts
 from svm_qp.runtime import limits
 from svm_qp.solvers.finish.active_set import Search, violating_rows
+from svm_qp.solvers.finish.intercepts import best_intercepts
 from svm_qp.solvers.finish.proximal import find_optimum
 
 _MAX_BRACKETING_STEPS = 40

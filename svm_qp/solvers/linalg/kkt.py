@@ -24,8 +24,8 @@ from scipy.linalg import LinAlgError, lapack, svd
 
 from formulations.numerics.arrays import EPS, Array, dense, used_columns
 from formulations.standard_form.form import StandardForm
-from svm_qp.duality.coupling import InterceptBasis, left_inverse
 from svm_qp.runtime import interrupts, limits
+from svm_qp.solvers.linalg.coupling import InterceptBasis, left_inverse
 from svm_qp.solvers.linalg.lapack import cholesky, pivoted_cholesky
 
 MAX_ORDER = 8_000

@@ -14,10 +14,10 @@ projected conjugate gradients.
 import numpy as np
 
 from formulations.numerics.arrays import Array, spans
-from svm_qp.duality.coupling import left_inverse
 from svm_qp.runtime import limits, threads
 from svm_qp.solvers.linalg.bordering import BorderedCholesky
 from svm_qp.solvers.linalg.cholesky import ridged_cholesky
+from svm_qp.solvers.linalg.coupling import left_inverse
 from svm_qp.solvers.linalg.row_sums import gathered
 from svm_qp.solvers.linalg.rows import Rows
 from svm_qp.solvers.linalg.updating import UpdatedCholesky

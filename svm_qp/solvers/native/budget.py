@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 
 from formulations.standard_form.form import StandardForm
-from svm_qp.duality.witness import find_witness
 from svm_qp.solvers.base import Settings, Status
+from svm_qp.solvers.finish.infeasibility import find_witness
 
 
 class StopError(Exception):

@@ -14,11 +14,11 @@ from formulations.kernels.standard import Linear
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
-from svm_qp.duality.checker import judge
 from svm_qp.runtime.compiling import CompiledCode, going_without
 from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Start, Status, Structure
 from svm_qp.solvers.finish.active_set import settle
 from svm_qp.solvers.finish.proximal import ProximalPoint, initial_sigma
+from svm_qp.solvers.finish.repair import judge
 from svm_qp.solvers.gram.loops import GRAM_LOOPS
 from svm_qp.solvers.gram.tiles import SMALL
 from svm_qp.solvers.linalg.kkt import TooLargeError

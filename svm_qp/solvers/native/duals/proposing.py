@@ -10,13 +10,14 @@ from formulations.derivation.nodes import Unknown
 from formulations.derivation.reading import ConePart, Part
 from formulations.liblinear import answer_by_name
 from formulations.numerics.arrays import Array
-from svm_qp.duality.checker import Verdict, judge
-from svm_qp.duality.witness import side_witness, twin_witness
+from svm_qp.duality.checker import Verdict
 from svm_qp.solvers.base import Proposal, Settings
 from svm_qp.solvers.derived.bracket import Bracket
 from svm_qp.solvers.derived.proposals import in_dual
 from svm_qp.solvers.derived.repair import repaired
 from svm_qp.solvers.finish.driver import finish
+from svm_qp.solvers.finish.infeasibility import side_witness, twin_witness
+from svm_qp.solvers.finish.repair import judge
 from svm_qp.solvers.native.duals.box_qp import BoxQP
 from svm_qp.solvers.native.duals.recovery import primal_point, with_slacks_raised
 from svm_qp.solvers.native.duals.translation import Translation, translate

@@ -18,9 +18,9 @@ import numpy as np
 
 from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.coupling import InterceptBasis
 from svm_qp.solvers.base import Start, Status
 from svm_qp.solvers.finish.active_set import settle
+from svm_qp.solvers.linalg.coupling import InterceptBasis
 from svm_qp.solvers.linalg.kkt import TooLargeError
 from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel.decomposition import ROUNDING_LEVEL, Decomposition

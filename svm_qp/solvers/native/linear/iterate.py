@@ -14,9 +14,9 @@ import numpy as np
 
 from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate
-from svm_qp.duality.coupling import InterceptBasis
 from svm_qp.runtime.jit import compiled
 from svm_qp.solvers.linalg import row_loops
+from svm_qp.solvers.linalg.coupling import InterceptBasis
 from svm_qp.solvers.linalg.rows import Rows
 from svm_qp.solvers.native.linear.line_search import step_length
 

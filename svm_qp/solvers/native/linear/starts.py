@@ -7,7 +7,7 @@ import numpy as np
 from formulations.numerics.arrays import rows_at
 from formulations.standard_form.feature_space import FeatureSpace
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.repair import feasible_multipliers
+from svm_qp.solvers.finish.repair import feasible_multipliers
 from svm_qp.solvers.linalg.rows import Rows
 from svm_qp.solvers.native.budget import Budget
 from svm_qp.solvers.native.linear.coordinate_ascent import coordinate_ascent

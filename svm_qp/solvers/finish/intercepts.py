@@ -12,7 +12,7 @@ import numpy as np
 
 from formulations.numerics.arrays import EPS, Array
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.duality.coupling import InterceptBasis, balance
+from svm_qp.solvers.linalg.coupling import InterceptBasis, balance
 
 
 def best_intercepts(form: StandardForm, w: Array) -> Array:
