@@ -17,7 +17,7 @@ same tests, and the candidate is certified only if they are within the tolerance
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
