@@ -98,22 +98,34 @@ class LinearProblems(Named):
         """Whether one problem gives several decision values."""
         return self.name == "crammer_singer" and self.outputs > 1
 
-    def on(self, data: Dataset, y: Array) -> list[Formulation]:
-        """The problems on the rows of positive weight. y holds the targets, or the numbers of the classes."""
+    @property
+    def has_standard_form(self) -> bool:
+        """Whether the problems are built-in models. The others are solved through their derived duals."""
+        return not self.is_joint and self.name != "l1_squared_hinge"
+
+    def rows_of(self, data: Dataset, y: Array) -> tuple[Matrix, Array, Array]:
+        """Return the rows of positive weight with their constant, and a line of labels and of weights for each problem.
+
+        y holds the targets, or the numbers of the classes.
+        """
         rows = data.kept
         X = self._with_constant(data.X if len(rows) == len(data) else rows_at(data.X, rows))
         y, s = y[rows], data.sample_weight[rows]
         if self.class_weight is None:
-            return [self._stated(Dataset(X, y, sample_weight=s))]
+            return X, y[None], s[None]
         weighted = s * self.class_weight[y]
         if y.min() == y.max():  # only y_i x_i enters the problem, so negating a row and its label gives it two classes
             is_first = np.arange(len(y)) == 0
             X, y = sp.diags_array(1.0 - 2 * is_first) @ X, y ^ is_first
         if self.is_joint or self.outputs == 1:
-            return [self._stated(Dataset(X, y, sample_weight=weighted))]
-        # One class against the rest, whose class weights LIBLINEAR does not apply.
-        parts = (Dataset(X, y == k, sample_weight=np.where(y == k, weighted, s)) for k in range(self.outputs))
-        return list(map(self._stated, parts))
+            return X, y[None], weighted[None]
+        is_own = y == np.arange(self.outputs)[:, None]
+        return X, is_own, np.where(is_own, weighted, s)  # LIBLINEAR applies no class weights to the rest
+
+    def on(self, data: Dataset, y: Array) -> list[Formulation]:
+        """State each problem on the rows that `rows_of` gives."""
+        X, labels, weights = self.rows_of(data, y)
+        return [self.stated(Dataset(X, y, sample_weight=s)) for y, s in zip(labels, weights, strict=True)]
 
     def split(self, W: Array) -> tuple[Array, Array]:
         """The features' weights and the intercepts, from a row of weights for each decision value."""
@@ -129,7 +141,8 @@ class LinearProblems(Named):
         column = np.full((X.shape[0], 1), self.constant)
         return sp.hstack([X, column], format="csr") if sp.issparse(X) else np.hstack([X, column])
 
-    def _stated(self, data: Dataset) -> Formulation:
+    def stated(self, data: Dataset) -> Formulation:
+        """State one problem, on rows that already have their constant."""
         match self.name:
             case "hinge":
                 return SoftMargin(data, self.C, intercept=False)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from formulations.base.classifier import Classifier
+from formulations.base.classifier import ONE_PROBLEM, Classifier, Coefficients
 from formulations.base.formulation import Formulation, WithKernel
 from formulations.base.statement import Statement
 from formulations.data.checks import require_moderate, share, switch
@@ -45,24 +45,30 @@ class NuProblem(WithKernel, Classifier):
     def easier(self) -> list[str]:
         return ["raise nu"] if self._total < self._most else []
 
-    @property
-    def _most(self) -> float:
-        """The largest sum of multipliers that their bounds and the balance allow."""
-        return float(2 * min(self.s[self.y > 0].sum(), self.s[self.y < 0].sum()) if self.intercept else self.s.sum())
+    def _sums(self, y: Array, s: Array, starts: Array) -> tuple[Array, Array]:
+        """For each problem, nu S and the largest sum of multipliers that is feasible. nu S is capped at that."""
+        total, positive, negative = np.add.reduceat([s, s * (y > 0), s * (y < 0)], starts, axis=1)
+        most = 2 * np.minimum(positive, negative) if self.intercept else total
+        return np.minimum(self.nu * total, most), most
 
     @property
     def _total(self) -> float:
-        """nu S, which rounding must not take past what is feasible."""
-        return min(self.nu * float(self.s.sum()), self._most)
+        return float(self._sums(self.y, self.s, ONE_PROBLEM)[0][0])
+
+    @property
+    def _most(self) -> float:
+        return float(self._sums(self.y, self.s, ONE_PROBLEM)[1][0])
 
     def _intercepts(self, b: float, rho: float) -> Array:
         return np.array([b - rho, b + rho] if self.intercept else [-rho])
 
+    def coefficients(self, y: Array, s: Array, starts: Array) -> Coefficients:
+        c = np.column_stack([y * (y > 0), y * (y < 0)]) if self.intercept else np.ones((len(y), 1))
+        q = np.outer(self._sums(y, s, starts)[0], [0.5, -0.5] if self.intercept else [1.0])
+        return Coefficients(sign=y, p=0.0, u=s, d=0.0, c=c, q=q)
+
     def standard_form(self) -> StandardForm:
-        y = self.y
-        c = np.column_stack([y * (y > 0), y * (y < 0)]) if self.intercept else np.ones(len(y))
-        q = np.array([0.5, -0.5] if self.intercept else [1.0]) * self._total
-        return StandardForm.of(self.data, self.kernel, sign=y, p=0.0, u=self.s, c=c, q=q)
+        return self._own_form()
 
     def alpha_from_form(self, form: StandardForm, alpha: Array) -> Array:
         if _proves_no_margin(form, alpha):

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from formulations.base.classifier import Coefficients
 from formulations.base.constrained import ConstrainedClassifier
 from formulations.base.formulation import Formulation
 from formulations.base.statement import Statement
 from formulations.data import checks
 from formulations.derivation.program import Program
 from formulations.hard_margin import HardMargin
-from formulations.numerics.arrays import Matrix
-from formulations.standard_form.form import StandardForm
+from formulations.numerics.arrays import Array, Matrix
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,13 +26,12 @@ class _Squared(ConstrainedClassifier):
         super().__post_init__()
         checks.cost(self.C, self.s, least=1e-150)  # the multipliers are of that size, and are squared
 
-    def standard_form(self) -> StandardForm:
-        c = self.y if self.intercept else None
+    def coefficients(self, y: Array, s: Array, starts: Array) -> Coefficients:
         with np.errstate(over="ignore", divide="ignore"):
-            d = 1 / (2 * self.C * self.s)
+            d = 1 / (2 * self.C * s)
         if np.isinf(d).any():
             raise ValueError("C times the least sample weight is too small for float64. Give such rows the weight 0.")
-        return self._with_side_rows(StandardForm.of(self.data, self.kernel, sign=self.y, p=1.0, u=math.inf, d=d, c=c))
+        return {**super().coefficients(y, s, starts), "u": math.inf, "d": d}
 
 
 @dataclass(frozen=True, repr=False)

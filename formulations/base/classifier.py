@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict
 
 import numpy as np
 
@@ -12,9 +12,23 @@ from formulations.base.formulation import Formulation
 from formulations.data import checks
 from formulations.kernels.kernel import Kernel, as_kernel
 from formulations.kernels.standard import Linear
-from formulations.numerics.arrays import Array
+from formulations.numerics.arrays import Array, read_only
 from formulations.standard_form.form import StandardForm
 from formulations.standard_form.penalties import Penalty
+
+ONE_PROBLEM = read_only(np.zeros(1, int))
+"""The `starts` of a single problem."""
+
+
+class Coefficients(TypedDict):
+    """The numbers of several standard forms. q has a line for each problem, and the others an entry for each row."""
+
+    sign: Array
+    p: float
+    u: Array | float
+    d: Array | float
+    c: Array
+    q: Array
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,6 +67,14 @@ class Classifier(Formulation):
     def task(self) -> str:
         return "classify"
 
+    def coefficients(self, y: Array, s: Array, starts: Array) -> Coefficients:
+        """State this model for several problems at once. Their labels y and weights s begin at `starts`."""
+        raise NotImplementedError
+
+    def _own_form(self) -> StandardForm:
+        given: dict[str, Any] = dict(self.coefficients(self.y, self.s, ONE_PROBLEM))
+        return StandardForm.of(self.data, self.kernel, **given | {"q": given["q"][0]})
+
     def margin_rows(self, form: StandardForm) -> Array:
         """A row that pushes a sample towards the other class is no margin."""
         return np.asarray(form.sign == self.y.take(form.points(np.arange(len(form))), mode="wrap"))
@@ -75,9 +97,12 @@ class MarginClassifier(Classifier):
         """Whether no slack is allowed."""
         return math.isinf(self.C)
 
+    def coefficients(self, y: Array, s: Array, starts: Array) -> Coefficients:
+        c = y[:, None] if self.intercept else np.zeros((len(y), 0))
+        return Coefficients(sign=y, p=1.0, u=self.C * s, d=0.0, c=c, q=np.zeros((len(starts), c.shape[1])))
+
     def standard_form(self) -> StandardForm:
-        c = self.y if self.intercept else None
-        return StandardForm.of(self.data, self.kernel, sign=self.y, p=1.0, u=self.C * self.s, c=c)
+        return self._own_form()
 
     def _intercept_variable(self) -> Any:
         import cvxpy as cp

@@ -44,6 +44,22 @@ class Candidate(Named):
 Point = TypeVar("Point", bound=Candidate)
 
 
+def space_of(data: Dataset, kernel: Kernel, rows: Array) -> Space:
+    """The images of these rows under the kernel: as coordinates if it has few features, and otherwise by its values."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if len(rows) == len(data):
+            features = kernel.features(data.X)
+        elif kernel.features(data.X[:1]) is not None:  # only then are the rows worth copying
+            features = kernel.features(rows_at(data.X, rows))
+        else:
+            features = None
+    if features is None:
+        return KernelSpace(kernel, data.X, rows)
+    if kernel.feature_error and not np.abs(features).max() < 1e150:
+        raise ValueError("The kernel's values overflow on this data. Scale the features.")
+    return FeatureSpace(features, kernel.feature_error)
+
+
 @dataclass(frozen=True, eq=False)
 class StandardForm(Named):
     """Rows a_i = sign_i phi_(point_i), with their targets p, bounds u, curvatures d and intercept terms c.
@@ -97,21 +113,7 @@ class StandardForm(Named):
         kept = data.kept
         sign, p, u, d, c, q = checked_arguments(len(kept), sign, p, u, d, c, q)
         lower = checked_lower(lower, u)
-        kernel = as_kernel(kernel)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if len(kept) == len(data):
-                features = kernel.features(data.X)
-            elif kernel.features(data.X[:1]) is not None:  # only then are the rows worth copying
-                features = kernel.features(rows_at(data.X, kept))
-            else:
-                features = None
-        space: Space
-        if features is None:
-            space = KernelSpace(kernel, data.X, kept)
-        elif kernel.feature_error and not np.abs(features).max() < 1e150:
-            raise ValueError("The kernel's values overflow on this data. Scale the features.")
-        else:
-            space = FeatureSpace(features, kernel.feature_error)
+        space = space_of(data, as_kernel(kernel), kept)
         copies = len(sign) // len(kept)
         point = None if copies == 1 else np.tile(np.arange(len(kept)), copies)
         form = cls(space, point, sign, p, u, d, c, q, np.tile(kept, copies), len(data))

@@ -17,7 +17,7 @@ from svm_qp.core.derived import Stated
 from svm_qp.core.derived_instance import DerivedInstance
 from svm_qp.core.pipeline import Answer, Call, Instance
 from svm_qp.core.solution import Solution
-from svm_qp.core.standard_instance import StandardInstance
+from svm_qp.core.standard_instance import StandardInstance, starting_point
 from svm_qp.core.stated import standing
 from svm_qp.duality.checker import Verdict
 from svm_qp.duality.reasons import NotCertifiedWarning
@@ -107,9 +107,11 @@ def attempt_all(problems: Problems, solver: str = "auto", **arguments: Any) -> l
     """Answer a set of built-in models' standard forms, without making a `Solution` of each.
 
     Each answer comes with the text of its warning, which is empty if it is certified and finished. An error that proves
-    a problem infeasible has that problem's `number` in the set.
+    a problem infeasible has that problem's `number` in the set. Only a set of one takes a `warm_start`.
     """
-    call, instance = Call(solver, **arguments), StandardInstance(problems)
+    call = Call(solver, **arguments)
+    start = call.warm_start and starting_point(call.warm_start, problems.formulation(0), problems.form)
+    instance = StandardInstance(problems, start=start)
     with call.in_force() as settings:
         answers = pipeline.run(instance, call, settings)
     return [

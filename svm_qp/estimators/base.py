@@ -1,8 +1,6 @@
-"""What the four estimators share: reading the input, solving, and the fitted attributes."""
+"""What the five kernel estimators share: reading the input, solving, and the fitted attributes."""
 
 import numbers
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -14,18 +12,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from formulations.base.formulation import Formulation
 from formulations.data import checks
 from formulations.data.dataset import Columns, Dataset
 from formulations.kernels.by_name import kernel_by_name, short_names
 from formulations.kernels.kernel import Kernel, Precomputed, is_precomputed
 from formulations.kernels.standard import Linear
 from formulations.naming.pickling import Named
-from formulations.numerics.arrays import Array, Matrix, dense, rows_at
+from formulations.numerics.arrays import Array, Matrix, dense
 from svm_qp.core.expansions import Group, values_of
 from svm_qp.duality.certificate import Certificates
-from svm_qp.duality.reasons import NotCertifiedWarning
-from svm_qp.estimators.fitting import Fits, Task, fit_each
+from svm_qp.estimators.fitting import Fits, Tasks, fit_all, report
 from svm_qp.solvers.libsvm import sklearn_classes
 from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training, stacked_shifts
 from svm_qp.storage.format import write
@@ -153,45 +149,21 @@ class Machine(Named, BaseEstimator):
             if value not in (0, 1) and (name, value) != ("probability", "deprecated"):  # scikit-learn's default
                 checks.switch(name, value)
 
-    def _task(self, primal: Callable[[Dataset], Any], data: Dataset, rows: Array, y: Any, name: str = "") -> Task:
-        """The problem on these rows of the data, which have the labels y."""
-        X = data.X if len(rows) == len(data) else rows_at(data.X, rows)
-        if is_precomputed(self._kernel) and len(rows) < len(data):
-            X = X[:, rows]
-        linear = primal(Dataset(X, y, sample_weight=data.sample_weight[rows]))
-        problem: Formulation = linear if self._kernel == Linear() else linear.dual(self._kernel)
-        start = vars(self).get("_starts", {}).get(name) if self.warm_start else None
-        return Task(problem, rows, name, start if start and len(start.alpha) == len(rows) else None)
-
-    def _solve(self, count: int, task: Callable[[int], Task]) -> Fits:
-        settings = {
-            "solver": self.solver,
-            "tol": self.tol,
-            "memory": int(checks.positive("cache_size", self.cache_size) * 2**20),
-        }
-        outcomes = fit_each(
-            task, list(range(count)), self.n_jobs, keep=self.warm_start, **settings | (self._limits or {})
-        )
-        self._starts = {outcome.name: outcome.solution for outcome in outcomes if outcome.solution}
-        fits = Fits.joined([outcome.fit for outcome in outcomes])
-        if self.verbose:
-            for k, certificate in enumerate(fits.certificates):
-                print(f"{self._name_of(k)}: {certificate}" if count > 1 else certificate)
-        if complaints := [outcome.complaint for outcome in outcomes if outcome.complaint]:
-            more = f" So with {len(complaints) - 1} more of the {count} pairs." if len(complaints) > 1 else ""
-            warnings.warn(complaints[0] + more, NotCertifiedWarning, stacklevel=3)
+    def _solve(self, tasks: Tasks) -> Fits:
+        """Solve the problems, and warn of any that is in doubt."""
+        memory = checks.positive("cache_size", self.cache_size) * 2**20
+        arguments = {"solver": self.solver, "tol": self.tol, "memory": memory} | (self._limits or {})
+        fits = fit_all(tasks, self.n_jobs, vars(self).get("_starts", {}) if self.warm_start else None, **arguments)
+        self._starts = {tasks.name(k): solution for k, solution in enumerate(fits.solutions)}
+        report(tasks.name, fits.certificates, fits.complaints, bool(self.verbose), "pairs")
         return fits
-
-    def _name_of(self, problem: int) -> str:
-        """Nothing, where there is only one."""
-        return ""
 
     def _keep(self, X: Any, data: Dataset, fits: Fits, support: Array, groups: list[Group]) -> None:
         """Set the fitted attributes. The groups cover the support, in order."""
         self._orientation = 1.0 if len(fits.b) == 1 else -1.0  # LIBSVM's pairs count their first class as positive
         self._groups = groups
         self._b = fits.b
-        self._explicit = [model for model in fits.explicit if model]
+        self._explicit = fits.explicit
         if self._function is None:
             self._landmarks = self._kernel.landmarks(data.X, support)
         else:

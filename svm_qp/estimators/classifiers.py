@@ -62,7 +62,7 @@ class NuSVC(OneVersusOne):
                 f"{largest!r}, the largest feasible for all.",
                 stacklevel=3,
             )
-        return lambda data: NuMargin(data, min(nu, largest_nu(*np.bincount(np.asarray(data.y), data.sample_weight))))
+        return partial(_at_a_feasible_nu, nu=nu)
 
     def _stated(self) -> tuple[str, dict[str, Any]]:
         return "NuMargin", {"nu": float(self.nu), "intercept": bool(self.fit_intercept)}
@@ -81,3 +81,7 @@ class NuSVC(OneVersusOne):
 
     def _of_pairs(self, totals: Array) -> list[Array]:
         return [totals[side] for side in self._pairs]
+
+
+def _at_a_feasible_nu(data: Dataset, nu: float) -> NuMargin:
+    return NuMargin(data, min(nu, largest_nu(*np.bincount(np.asarray(data.y), data.sample_weight))))

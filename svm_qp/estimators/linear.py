@@ -1,9 +1,8 @@
 """The estimators whose namesakes run LIBLINEAR."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,17 +11,29 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from formulations.data import checks
 from formulations.data.dataset import Columns, Dataset
+from formulations.kernels.standard import Linear
 from formulations.liblinear import REGRESSING, LinearProblems
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, dense
 from svm_qp.core.solving import attempt
 from svm_qp.core.voting import Greatest
-from svm_qp.duality.certificate import Certificates
-from svm_qp.duality.reasons import NotCertifiedWarning
+from svm_qp.duality.certificate import Certificate, Certificates
 from svm_qp.estimators.base import ROWS, training_data
 from svm_qp.estimators.class_weights import WeighsClasses
+from svm_qp.estimators.fitting import Tasks, fit_all, report
 from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training
 from svm_qp.storage.format import write
+
+
+class _Answers(NamedTuple):
+    """W has a row and alpha a column for each decision value. The lists have an entry for each problem."""
+
+    W: Array
+    alpha: Array
+    certificates: list[Certificate]
+    complaints: list[str]
+    solvers: list[str]
+    iterations: list[int]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -78,26 +89,45 @@ class _LinearMachine(Named, BaseEstimator):
     def _solve(self, problems: LinearProblems, data: Dataset, y: Array) -> Array:
         """Set the fitted attributes but `coef_`, and return a row of that for each decision value."""
         tol = checks.positive("tol", self.tol)
-        attempts = [attempt(problem, self.solver, tol=tol) for problem in problems.on(data, y)]
-        fits = [each.solution for each in attempts]
-        names = [f"class {label!r} against the rest: " for label in self.classes_.tolist()] if fits[1:] else [""]
-        if self.verbose:
-            print(*(f"{name}{fit.certificate}" for name, fit in zip(names, fits, strict=True)), sep="\n")
-        if complaints := [name + fit.complaint for name, fit in zip(names, attempts, strict=True) if fit.complaint]:
-            more = f" So with {len(complaints) - 1} more of the {len(fits)} classes." if complaints[1:] else ""
-            warnings.warn(complaints[0] + more, NotCertifiedWarning, stacklevel=3)
-
-        weights, intercepts = problems.split(np.vstack([fit.w.T for fit in fits]))
+        solve = self._solve_standard if problems.has_standard_form else self._solve_derived
+        W, self._multipliers, certificates, complaints, solvers, iterations = solve(problems, data, y, tol)
+        report(self._name_of, certificates, complaints, bool(self.verbose), "classes")
+        weights, intercepts = problems.split(W)
         self._problems = problems
-        self._multipliers = np.column_stack(
-            [fit.multipliers["margin"] if problems.is_joint else fit.alpha for fit in fits]
-        )
         self._training = Training.of(data, y, tol)
         self.intercept_ = intercepts if problems.constant else 0.0
-        self.n_iter_ = max(1, *(fit.stats.iterations for fit in fits))
-        self.solved_by_ = tuple(fit.stats.solver for fit in fits)
-        self.certificate_ = Certificates(fit.certificate for fit in fits)
+        self.n_iter_ = max(1, *iterations)
+        self.solved_by_ = tuple(solvers)
+        self.certificate_ = Certificates(certificates)
         return weights
+
+    def _solve_standard(self, problems: LinearProblems, data: Dataset, y: Array, tol: float) -> _Answers:
+        X, labels, s = problems.rows_of(data, y)
+        count, n = labels.shape
+        rows, sizes = np.tile(np.arange(n), count), np.full(count, n)
+        tasks = Tasks(problems.stated, Linear(), Dataset(X), rows, labels.ravel(), s.ravel(), sizes, self._name_of)
+        fits = fit_all(tasks, solver=self.solver, tol=tol)
+        beta = np.zeros((n, count))
+        beta[fits.support, fits.owners] = fits.coefficients
+        alpha = beta if problems.class_weight is None else np.abs(beta)
+        W = np.array([model.weights for model in fits.explicit])
+        return _Answers(W, alpha, fits.certificates, fits.complaints, fits.solvers, fits.iterations.tolist())
+
+    def _solve_derived(self, problems: LinearProblems, data: Dataset, y: Array, tol: float) -> _Answers:
+        attempts = [attempt(problem, self.solver, tol=tol) for problem in problems.on(data, y)]
+        solutions = [each.solution for each in attempts]
+        return _Answers(
+            np.vstack([np.asarray(each.w).T for each in solutions]),
+            np.column_stack([each.multipliers["margin"] for each in solutions]),
+            [each.certificate for each in solutions],
+            [each.complaint for each in attempts],
+            [each.stats.solver for each in solutions],
+            [each.stats.iterations for each in solutions],
+        )
+
+    def _name_of(self, k: int) -> str:
+        labels = getattr(self, "classes_", np.zeros(0)).tolist()
+        return f"class {labels[k]!r} against the rest" if len(labels) > 2 else ""
 
     def _functions(self) -> tuple[Array, Array]:
         """A row of weights and an intercept for each decision value."""

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from svm_qp.core.expansions import Group
 from svm_qp.core.voting import Vote, pairs_of, probabilities
 from svm_qp.estimators.base import Machine
 from svm_qp.estimators.class_weights import WeighsClasses
-from svm_qp.estimators.fitting import Fits, Task
+from svm_qp.estimators.fitting import Fits, Tasks
 from svm_qp.estimators.probabilities import FOLDS, deal, sigmoid
 
 
@@ -55,14 +56,10 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
         """Solve a problem for each pair of classes. A weight acts as that many copies of its row."""
         given = self._read(X, y, sample_weight)
         data, codes, totals = self._weigh_classes(given)
-        primal = self._primal(totals)
-        first, second = self._pairs
-
-        def task(k: int) -> Task:
-            rows = np.flatnonzero(((codes == first[k]) | (codes == second[k])) & (data.sample_weight > 0))
-            return self._task(primal, data, rows, codes[rows] == second[k], self._name_of(k))
-
-        fits = self._adjusted(self._solve(len(first), task), totals)
+        rows, is_second, sizes = _rows_of_pairs(np.where(data.sample_weight > 0, codes, -1))
+        name = partial(_name_of_pair, self.classes_.tolist(), *self._pairs)
+        tasks = Tasks(self._primal(totals), self._kernel, data, rows, is_second, data.sample_weight[rows], sizes, name)
+        fits = self._adjusted(self._solve(tasks), totals)
         sigmoids = self._sigmoids(given, codes) if hasattr(self, "predict_proba") else np.empty((2, 0))
         self.probA_: Array = sigmoids[0]
         self.probB_: Array = sigmoids[1]
@@ -129,10 +126,6 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
         fold._is_fold = True
         return fold
 
-    def _name_of(self, problem: int) -> str:
-        first, second = (self.classes_.tolist()[side[problem]] for side in self._pairs)
-        return f"classes {first!r} and {second!r}" if len(self.classes_) > 2 else ""
-
     def _check_options(self) -> None:
         super()._check_options()
         if self.decision_function_shape not in ("ovr", "ovo"):
@@ -167,3 +160,23 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
         return support, [
             Group(run, np.flatnonzero((first == k) | (second == k)), table[run]) for k, run in enumerate(runs)
         ]
+
+
+def _rows_of_pairs(codes: Array) -> tuple[Array, Array, Array]:
+    """Return the pairs' rows end to end, whether each is of the second class, and the pairs' sizes. -1 is no class."""
+    rows = np.flatnonzero(codes >= 0)
+    codes = codes[rows]
+    count = codes.max() + 1
+    if count == 2:
+        return rows, codes == 1, np.array([len(rows)])
+    first, second = pairs_of(count)
+    number = np.zeros((count, count), np.min_scalar_type(len(first)))  # small integers sort in linear time
+    number[first, second] = number[second, first] = np.arange(len(first))
+    pairs = number[~np.eye(count, dtype=bool)].reshape(count, -1)[codes].ravel()  # each row's, one row after another
+    order = pairs.argsort(kind="stable")
+    places = order // (count - 1)
+    return rows[places], codes[places] == second[pairs[order]], np.bincount(pairs)
+
+
+def _name_of_pair(labels: list[object], first: Array, second: Array, k: int) -> str:
+    return f"classes {labels[first[k]]!r} and {labels[second[k]]!r}" if len(labels) > 2 else ""

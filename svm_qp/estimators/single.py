@@ -13,6 +13,7 @@ from formulations import Dataset, NuRegression, OneClass, Regression
 from formulations.numerics.arrays import Array
 from svm_qp.core.expansions import Group, on_the_boundary_as_zero
 from svm_qp.estimators.base import Machine
+from svm_qp.estimators.fitting import Tasks
 
 
 class _Single(Machine):
@@ -20,7 +21,8 @@ class _Single(Machine):
         data = self._read(X, y, sample_weight)
         problem = primal(data)  # checks the parameters
         rows = data.kept
-        fit = self._solve(1, lambda _: self._task(primal, data, rows, None if data.y is None else data.y[rows]))
+        y, s = None if data.y is None else data.y[rows], data.sample_weight[rows]
+        fit = self._solve(Tasks(primal, self._kernel, data, rows, y, s, np.array([len(rows)]), lambda _: ""))
         group = Group(slice(0, len(fit.support)), np.arange(1), fit.coefficients[:, None])
         self._note(type(problem).__name__, problem.parameter_values(), data, data.y)
         self._keep(X, data, fit, fit.support, [group])
