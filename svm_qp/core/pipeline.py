@@ -158,7 +158,7 @@ class Instance(ABC, Generic[V]):
         return self
 
     def rescaled(self, certificate: Certificate) -> "Instance[V] | None":
-        """The same problem in units that suit an optimum of this size, if they are not its present ones."""
+        """A set of one in units that suit an optimum of this size, if they are not its present ones."""
         return None
 
     def seconds_for_cvxpy(self) -> float:
@@ -208,7 +208,7 @@ def _answers(instance: Instance[V], solver: Solver, settings: Settings, refine: 
         answer = Answer(verdict, stats, proposal, certificate)
 
         may_rescale = answer.in_doubt and refine and solver.two_sided and not (settings.expired or settings.options)
-        if may_rescale and (rescaled := instance.alone(k).rescaled(answer.certificate)):
+        if may_rescale and (rescaled := instance.rescaled(answer.certificate)):
             answer = _better(answer, *_answers(rescaled, solver, settings, refine))
         answers.append(answer)
     return answers

@@ -17,7 +17,7 @@ from svm_qp.core.derived import Stated
 from svm_qp.core.derived_instance import DerivedInstance
 from svm_qp.core.pipeline import Answer, Call, Instance
 from svm_qp.core.solution import Solution
-from svm_qp.core.standard_instance import StandardInstance, starting_point
+from svm_qp.core.standard_instance import Member, StandardInstance, starting_point
 from svm_qp.core.stated import standing
 from svm_qp.duality.checker import Verdict
 from svm_qp.duality.reasons import NotCertifiedWarning
@@ -103,7 +103,9 @@ def _attempt(problem: Solvable, call: Call) -> Attempt:
     return Attempt(solution, *pipeline.doubts(instance, 0, answer, solution.certificate, call, settings))
 
 
-def attempt_all(problems: Problems, solver: str = "auto", **arguments: Any) -> list[tuple[Answer[Verdict], str]]:
+def attempt_all(
+    problems: Problems, solver: str = "auto", **arguments: Any
+) -> list[tuple[Answer[Verdict | Member], str]]:
     """Answer a set of built-in models' standard forms, without making a `Solution` of each.
 
     Each answer comes with the text of its warning, which is empty if it is certified and finished. An error that proves

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from formulations.base.formulation import Formulation
 from formulations.kernels.kernel import is_precomputed
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, checksum, read_only
-from formulations.numerics.rounding import zero_tolerance
+from formulations.numerics.rounding import Measured, zero_tolerance
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.core.model import Model
 from svm_qp.core.pipeline import Instance
 from svm_qp.core.solution import ROLES, Solution
-from svm_qp.duality.checker import Verdict
+from svm_qp.duality.certificate import Certificate
+from svm_qp.duality.checker import Verdict, check
 from svm_qp.duality.reasons import Reason
 from svm_qp.duality.shift import require_small_effect, residual_changes
 from svm_qp.duality.witness import Witness
@@ -33,7 +34,17 @@ _BEYOND, _ON, _INSIDE, _MISCLASSIFIED = (
 )
 
 
-class StandardInstance(Instance[Verdict]):
+@dataclass(frozen=True, eq=False)
+class Member:
+    """The verdict on the k-th problem of a set, without its form, which would hold a copy of the problem's points."""
+
+    k: int
+    candidate: Candidate
+    r: Measured
+    certificate: Certificate
+
+
+class StandardInstance(Instance[Verdict | Member]):
     """A set of standard forms.
 
     Args:
@@ -63,15 +74,37 @@ class StandardInstance(Instance[Verdict]):
 
     def propose(self, solver: Solver, settings: Settings) -> Sequence[Proposal[Candidate]]:
         """Contradictions that need no solver to find are looked for first."""
-        for k, form in enumerate(self.problems.forms):
-            self._refute(k, twin_witness(form) or side_witness(form, settings.deadline))
+        if len(self.problems.forms.joined.hard):
+            for k, form in enumerate(self.problems.forms):
+                self._refute(k, twin_witness(form) or side_witness(form, settings.deadline))
         return solver.propose_all(self.problems, replace(settings, start=self.start) if self.start else settings)
 
-    def certify(self, proposals: Sequence[Proposal[Candidate]], tol: float) -> Sequence[Verdict]:
-        pairs = zip(self.problems.forms, proposals, strict=True)
-        return [judge(form, each.candidate or Candidate(np.zeros(len(form))), tol) for form, each in pairs]
+    def certify(self, proposals: Sequence[Proposal[Candidate]], tol: float) -> Sequence[Verdict | Member]:
+        """A set is checked in one pass. A problem that is not certified as proposed is completed and repaired alone."""
+        forms, together = self.problems.forms, None
+        sizes = forms.rows.sizes
+        candidates = [each.candidate or Candidate(np.zeros(n)) for each, n in zip(proposals, sizes, strict=True)]
+        if len(forms) == 1:
+            return [judge(forms[0], candidates[0], tol)]
+        if (joined := forms.join(candidates)).alpha is not None and joined.b is not None:
+            together = check(forms, joined, tol)
+        members = []
+        for k, candidate in enumerate(candidates):
+            if together and together.certificates[k].ok:
+                at, r = forms.rows[k], together.r
+                own = Measured(r.value[at], r.error[at], r.size[at])
+                members.append(Member(k, forms.part(together.candidate, k), own, together.certificates[k]))
+            else:
+                verdict = judge(forms[k], candidate, tol)
+                members.append(Member(k, verdict.candidate, verdict.r, verdict.certificate))
+        return members
 
-    def require_optimum(self, k: int, verdict: Verdict, settings: Settings) -> None:
+    def _whole(self, verdict: Verdict | Member) -> Verdict:
+        if isinstance(verdict, Verdict):
+            return verdict
+        return Verdict(self.problems.forms[verdict.k], verdict.candidate, verdict.r, verdict.certificate)
+
+    def require_optimum(self, k: int, verdict: Verdict | Member, settings: Settings) -> None:
         if math.isinf(verdict.certificate.primal):
             self._refute(k, find_witness(self.problems.forms[k], settings.deadline))
 
@@ -83,11 +116,14 @@ class StandardInstance(Instance[Verdict]):
             vars(error).update(formulation=formulation, number=self._numbers[k])
             raise error
 
-    def refine(self, verdict: Verdict, solver: Solver, settings: Settings) -> tuple[Verdict, str]:
-        return finish(verdict, settings.deadline)
+    def refine(self, verdict: Verdict | Member, solver: Solver, settings: Settings) -> tuple[Verdict | Member, str]:
+        finished, outcome = finish(self._whole(verdict), settings.deadline)
+        if isinstance(verdict, Member):
+            return Member(verdict.k, finished.candidate, finished.r, finished.certificate), outcome
+        return finished, outcome
 
-    def read_back(self, k: int, verdict: Verdict, stats: Stats) -> Solution:
-        solution = assemble(self.problems.formulation(k), verdict, stats)
+    def read_back(self, k: int, verdict: Verdict | Member, stats: Stats) -> Solution:
+        solution = assemble(self.problems.formulation(k), self._whole(verdict), stats)
         if not self.unchecked:
             return solution
         return replace(

@@ -3,13 +3,14 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from formulations.base.formulation import Formulation
 from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate, StandardForm
+from formulations.standard_form.forms import Forms
 from svm_qp.runtime.limits import DEFAULT_MEMORY, passed
 
 CONES = ("linear", "quadratic", "second-order cone", "exponential cone", "power cone", "semidefinite")
@@ -92,14 +93,14 @@ class Problems:
         formulation: Gives the formulation of the k-th form, for a solver that needs the problem in cvxpy.
     """
 
-    forms: Sequence[StandardForm]
+    forms: Forms
     structure: Structure
     formulation: Callable[[int], Formulation]
 
     @classmethod
     def of(cls, formulation: Formulation) -> "Problems":
         """One formulation, with its data centred."""
-        return cls([formulation.standard_form().centred()], Structure.of(formulation), lambda _: formulation)
+        return cls(Forms.of(formulation.standard_form().centred()), Structure.of(formulation), lambda _: formulation)
 
     @property
     def form(self) -> StandardForm:
@@ -110,7 +111,7 @@ class Problems:
         """The k-th problem, as a set of one."""
         if len(self.forms) == 1:
             return self
-        return Problems([self.forms[k]], self.structure, lambda _: self.formulation(k))
+        return Problems(Forms.of(self.forms[k]), self.structure, lambda _: self.formulation(k))
 
 
 Point = TypeVar("Point")

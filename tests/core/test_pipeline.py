@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import svm_qp
-from formulations import Custom, Dataset, HardMargin, NotSeparableError, Precomputed, SoftMargin
+from formulations import RBF, Custom, Dataset, HardMargin, Linear, NotSeparableError, Precomputed, SoftMargin
+from formulations.standard_form.forms import Forms
 from svm_qp.core.solving import attempt_all
 from svm_qp.solvers.base import Problems, Structure
 
@@ -26,9 +27,16 @@ def hinge_without_slacks(X, y):
     return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))))
 
 
-def as_a_set(formulations):
-    forms = [each.standard_form().centred() for each in formulations]
-    return Problems(forms, Structure.of(formulations[0]), formulations.__getitem__)
+def as_a_set(X, members, C, kernel):
+    """The problems of the classes y on these sets of rows, and their formulations."""
+    formulations = [
+        HardMargin(Dataset(X[at], y[at])) if np.inf == C else SoftMargin(Dataset(X[at], y[at]), C, kernel=kernel)
+        for at in members
+    ]
+    space, point = SoftMargin(Dataset(X, y), kernel=kernel).standard_form().space, np.concatenate(members)
+    sizes, q = [len(at) for at in members], np.zeros((len(members), 1))
+    forms = Forms.sharing(space, sizes, point, sign=y[point], p=1, u=C, c=y[point, None], q=q)
+    return Problems(forms, Structure.of(formulations[0]), formulations.__getitem__), formulations
 
 
 def test_the_solution_of_a_cvxpy_problem_says_why_it_has_no_model(tmp_path):
@@ -43,17 +51,19 @@ def test_the_solution_of_a_cvxpy_problem_says_why_it_has_no_model(tmp_path):
 
 
 @pytest.mark.parametrize("solver", ["auto", "libsvm", "clarabel"])
-def test_a_set_gets_the_answers_that_its_problems_get_alone(solver):
-    formulations = [SoftMargin(Dataset(X[k::3], y[k::3])) for k in range(3)]
-    for (answer, complaint), each in zip(attempt_all(as_a_set(formulations), solver), formulations, strict=True):
+@pytest.mark.parametrize("kernel", [Linear(), RBF(0.5)], ids=repr)
+def test_a_set_gets_the_answers_that_its_problems_get_alone(solver, kernel):
+    problems, formulations = as_a_set(X, [np.arange(k, 60, 3) for k in range(3)], 1.0, kernel)
+    for (answer, complaint), each in zip(attempt_all(problems, solver), formulations, strict=True):
         assert not complaint and answer.stats.solver == solver.replace("auto", "native")
         assert answer.certificate.primal == pytest.approx(svm_qp.solve(each).objective, rel=1e-9)
+        assert np.flatnonzero(answer.verdict.candidate.alpha).tolist() == svm_qp.solve(each).support.tolist()
 
 
 def test_an_infeasible_problem_of_a_set_is_named():
-    formulations = [HardMargin(Dataset(X + 9 * y[:, None], y)), HardMargin(Dataset(X, y))]
+    problems, formulations = as_a_set(X, [np.array([0, 59]), np.arange(60)], np.inf, Linear())
     with pytest.raises(NotSeparableError) as caught:
-        attempt_all(as_a_set(formulations))
+        attempt_all(problems)
     assert caught.value.number == 1 and caught.value.formulation is formulations[1]
 
 

@@ -10,6 +10,7 @@ import svm_qp
 from formulations import RBF, Classifier, Dataset, Linear, Program, StandardForm
 from formulations.base.constrained import ConstrainedClassifier
 from formulations.standard_form.form import Candidate
+from formulations.standard_form.forms import Forms
 from svm_qp.core.solving import attempt_all
 from svm_qp.solvers.base import Problems, Structure
 from svm_qp.solvers.finish.repair import judge
@@ -64,7 +65,7 @@ def test_every_lower_bound_agrees_with_clarabel(seed, kernel):
     form, expected = random_problem(seed, kernel)
     slack = 1e-8 * max(abs(expected), 1)
     for compiled in (False, True):
-        problems = Problems([form], Structure("a form", "quadratic", True), None)
+        problems = Problems(Forms.of(form), Structure("a form", "quadratic", True), None)
         ((answer, _),) = attempt_all(problems, "native", options={"compiled": compiled})
         assert answer.verdict.certificate.ok
         assert answer.stats.finish == "settled"

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from formulations import RBF, Dataset, Linear
 from formulations.numerics.arrays import dense
 from formulations.standard_form.form import Candidate, StandardForm
+from formulations.standard_form.forms import Forms
 from svm_qp.core.solving import attempt_all
 from svm_qp.solvers.base import Problems, Structure
 from svm_qp.solvers.finish.repair import judge
@@ -84,7 +85,7 @@ def optimum(form, A):
 
 
 def native(form, compiled, **settings):
-    problems = Problems([form], Structure("a form", "quadratic", True), None)
+    problems = Problems(Forms.of(form), Structure("a form", "quadratic", True), None)
     return attempt_all(problems, "native", options={"compiled": compiled}, **settings)[0][0]
 
 

@@ -60,6 +60,13 @@ class Native(Solver):
     def propose(self, problems: Problems, settings: Settings) -> Proposal[Candidate]:
         return self.propose_for(problems.form, settings)
 
+    def propose_all(self, problems: Problems, settings: Settings) -> list[Proposal[Candidate]]:
+        """It converges where the KKT conditions hold to rounding, so the problems of a set are spared the finish."""
+        proposals = super().propose_all(problems, settings)
+        if len(proposals) == 1:
+            return proposals
+        return [replace(each, is_settled=each.status == "converged") for each in proposals]
+
     def propose_for(self, form: StandardForm, settings: Settings) -> Proposal[Candidate]:
         """The form is all that it needs."""
         options = dict(settings.options)
