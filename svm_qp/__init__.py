@@ -77,13 +77,12 @@ def __dir__() -> list[str]:
     return sorted({*__getattr__("__all__"), *_SUBMODULES})
 
 
-class _ReleasedPaths:
-    """A released pickle may ask for `svm_qp.solution` before anything has imported the table of old paths."""
+class _OldModules:
+    """An import hook that loads the real one on demand, since an old pickle may be the first to import anything."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if not name.startswith("svm_qp."):
-            return None
-        return import_module("formulations.naming.released").OldPaths().find_spec(name)
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        is_ours = name.startswith("svm_qp.")
+        return import_module("formulations.naming.released").OldModules().find_spec(name) if is_ours else None
 
 
-sys.meta_path.append(_ReleasedPaths())
+sys.meta_path.append(_OldModules())

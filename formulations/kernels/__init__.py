@@ -4,4 +4,4 @@ from functools import partial
 
 from formulations.naming.released import moved
 
-__getattr__ = partial(moved, __name__)  # this package was once a module
+__getattr__ = partial(moved, __name__)  # old pickles look for classes here

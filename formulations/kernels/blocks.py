@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.naming.released import with_released_field
 from formulations.numerics.arrays import EPS, Array, Index, Matrix
 
 UNDERFLOW = 2 * float(np.finfo(float).tiny) / EPS
@@ -30,7 +29,6 @@ class Decay:
     absolute: Array
 
 
-@with_released_field("roughness", "relative_error")
 @dataclass(frozen=True)
 class Blocks:
     """The matrix K(A, B), a block at a time.

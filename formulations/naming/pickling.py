@@ -5,39 +5,33 @@ Pickles hold the path of `blank`. It is the one function that must stay where it
 
 import copyreg
 from functools import cached_property
-from operator import attrgetter
 from typing import Any
 
 from formulations.naming.registry import Kind, is_registered, named, register
-from formulations.naming.released import RENAMED_MEMBERS
 
 VERSION = 1
 _VERSION_KEY = "__svm_qp_format__"
 
 
 def blank(name: str, *arguments: Any) -> Any:
-    """An object of the named class, with no fields yet."""
+    """Make an object of the named class, with no fields yet."""
     kind = named(name)
     return kind.__new__(kind, *arguments)
 
 
 def filled(kind: type[Kind], **fields: Any) -> Kind:
-    """A frozen dataclass without checks of its own, made as unpickling makes it. That is several times quicker."""
+    """Make a frozen dataclass without running its checks, as unpickling does. That is several times quicker."""
     made = object.__new__(kind)
     made.__dict__.update(fields)
     return made
 
 
 class Named:
-    """A class that users may store. To rename it or one of its fields, add a line to `released.py`."""
+    """A class that users may store. It may move freely. To rename it, add its old name to `released.py`."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         register(cls)
-        if is_registered(cls):
-            for old, new in RENAMED_MEMBERS.get(cls.__name__, {}).items():
-                member = vars(cls).get(new)
-                setattr(cls, old, member if callable(member) else property(attrgetter(new)))
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         kind = type(self)
@@ -53,8 +47,7 @@ class Named:
         if (version := state.pop(_VERSION_KEY, 0)) > VERSION:
             raise ValueError(f"This pickle has format {version}, and this svm-qp reads up to {VERSION}. Upgrade it.")
         if is_registered(kind := type(self)):
-            renamed = RENAMED_MEMBERS.get(kind.__name__, {})
-            state = _without_caches(kind, {renamed.get(name, name): value for name, value in state.items()})
+            state = _without_caches(kind, state)
         if hasattr(super(), "__setstate__"):
             super().__setstate__(state)  # type: ignore[misc]
         else:
@@ -63,5 +56,5 @@ class Named:
 
 
 def _without_caches(kind: type, state: Any) -> dict[str, Any]:
-    """What a cached property holds is computed again, by whichever version opens the pickle."""
+    """Drop the values of cached properties. Whichever version opens the pickle computes them again."""
     return {name: value for name, value in state.items() if not isinstance(getattr(kind, name, None), cached_property)}

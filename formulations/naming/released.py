@@ -1,102 +1,76 @@
-"""The paths and names that released pickles and programs use, and what they are today.
+"""Where to find the classes that the pickles of earlier releases name. None of this is for programs to import.
 
-Pickles of the first release name the module of each class. Importing such a path still works, and gives a module
-that passes every name on to its new home.
+A pickle imports a module and takes a class from it. Where that module is gone, `OldModules` stands in for it, and
+passes each name on to its present home. `svm_qp.storage.migrations` converts old saved files.
 """
 
 import sys
-from collections.abc import Callable
-from functools import wraps
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from operator import attrgetter
-from types import ModuleType
-from typing import Any, TypeVar
-
-Kind = TypeVar("Kind")
+from types import ModuleType, SimpleNamespace
 
 RENAMED_CLASSES = {
-    **dict.fromkeys(["SavedDerived", "SavedEstimator", "SavedLinear"], "SavedModel"),
-    "Record": "SimpleNamespace",
-    "Guarded": "RobustPenalty",
     "DerivedSolution": "Solution",
     "ProblemSolution": "Solution",
+    "SavedDerived": "SavedModel",
+    "SavedEstimator": "SavedModel",
+    "SavedLinear": "SavedModel",
 }
-RENAMED_MEMBERS = {
-    "Kernel": {"feature_roughness": "feature_error"},
-    "FeatureSpace": {"roughness": "relative_error"},
-    "StandardForm": {
-        "side": "side_rows",
-        "reach": "target_size",
-        "sharpened": "compensated",
-        "absorbs": "intercept_direction",
-    },
-}
-_MOVED_TO = {
-    "formulations.classifier": ["formulations.base.classifier"],
+_PLAIN_RECORDS = {"FeatureSpace", "KernelSpace", "Measured", "Penalty", "Recent", "Record"}
+"""These open as bare fields, since what holds them drops or converts them: a path's cached form, a loaded model."""
+
+_HOMES: dict[str, list[str]] = {
+    # d850589 named the module of every class.
     "formulations.columns": ["formulations.data.dataset"],
     "formulations.dataset": ["formulations.data.dataset"],
     "formulations.errors": ["formulations.data.errors"],
-    "formulations.feature_space": ["formulations.standard_form.feature_space"],
-    "formulations.formulation": ["formulations.base.formulation"],
-    "formulations.kernel_space": ["formulations.standard_form.kernel_space"],
+    "formulations.feature_space": [],
+    "formulations.kernel_space": [],
     "formulations.kernels": ["formulations.kernels.kernel", "formulations.kernels.standard"],
-    "formulations.penalties": ["formulations.standard_form.penalties"],
-    "formulations.program": ["formulations.derivation.program"],
+    "formulations.penalties": [],
     "formulations.side_constraint": ["formulations.base.side_constraint"],
-    "formulations.space": ["formulations.standard_form.space", "svm_qp.solvers.spaces"],
+    "formulations.space": [],
     "formulations.standard_form": ["formulations.standard_form.form"],
-    "formulations.statement": ["formulations.base.statement"],
     "svm_qp.certifying": ["svm_qp.core.certifying"],
     "svm_qp.comparison": ["svm_qp.core.comparison"],
-    "svm_qp.errors": ["svm_qp.duality.reasons"],
+    "svm_qp.estimators.fitting": ["svm_qp.duality.certificate"],
     "svm_qp.estimators.scoring": ["svm_qp.core.expansions"],
     "svm_qp.model": ["svm_qp.core.model"],
     "svm_qp.own_problems": ["svm_qp.core.problem_comparison"],
     "svm_qp.solution": ["svm_qp.core.solution"],
-    **{f"svm_qp.storage.{name}": ["svm_qp.saved.model"] for name in ("derived", "estimator", "linear", "saved")},
-    "svm_qp.storage.verifying": ["types"],
-    "svm_qp.solving": ["svm_qp.core.solving"],
+    # 3a3c6a9 did so for the classes that were not `Named`.
+    "svm_qp.problems": [],
+    "svm_qp.problems.comparison": ["svm_qp.core.problem_comparison"],
+    "svm_qp.storage.derived": ["svm_qp.saved.model"],
+    "svm_qp.storage.estimator": ["svm_qp.saved.model"],
+    "svm_qp.storage.linear": ["svm_qp.saved.model"],
+    "svm_qp.storage.saved": ["svm_qp.saved.model"],
+    "svm_qp.storage.verifying": [],
 }
 
 
-def moved(module: str, name: str) -> Any:
-    """What was `name` in the released module."""
-    homes = [] if name.startswith("__") else _MOVED_TO[module]
-    for home in map(import_module, homes):
-        if hasattr(home, RENAMED_CLASSES.get(name, name)):
-            return getattr(home, RENAMED_CLASSES.get(name, name))
+def moved(module: str, name: str) -> object:
+    """Return the class that a pickle knows as `name` in this module."""
+    if name in _PLAIN_RECORDS:
+        return SimpleNamespace
+    for home in map(import_module, _HOMES[module]) if not name.startswith("__") else ():
+        if isinstance(kind := getattr(home, RENAMED_CLASSES.get(name, name), None), type):
+            return kind
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
 
-def with_released_field(old: str, new: str) -> Callable[[type[Kind]], type[Kind]]:
-    """For a dataclass that users' code constructs: the field's released name still works, as keyword and attribute."""
+class OldModules:
+    """An import hook. Python asks it last, so it serves only the modules that no longer have a file."""
 
-    def decorate(kind: Any) -> Any:
-        initialise = kind.__init__
-
-        @wraps(initialise)
-        def renaming(self: Any, *arguments: Any, **keywords: Any) -> None:
-            initialise(self, *arguments, **{new if name == old else name: value for name, value in keywords.items()})
-
-        kind.__init__ = renaming
-        setattr(kind, old, property(attrgetter(new)))
-        return kind
-
-    return decorate
-
-
-class OldPaths:
-    """Python asks this last, so it serves only the paths at which there is no longer a file."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in _MOVED_TO else None  # type: ignore[arg-type]
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name in _HOMES else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = lambda name: moved(module.__name__, name)
+        vars(module)["__getattr__"] = partial(moved, module.__name__)
 
 
-sys.meta_path.append(OldPaths())
+sys.meta_path.append(OldModules())

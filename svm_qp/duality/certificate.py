@@ -8,7 +8,7 @@ import numpy as np
 
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import EPS, Array
-from svm_qp.duality.reasons import Reason
+from svm_qp.duality.reasons import Fault, Reason
 from svm_qp.text.tables import verdict_table
 
 
@@ -124,14 +124,14 @@ class Certificate(Named):
         return replace(self.faulted(reason.prose(**facts)), codes=(*self.codes, reason))
 
     @classmethod
-    def void(cls, tol: float, faults: Sequence[tuple[Reason, dict[str, str]]], about: str = "") -> "Certificate":
+    def void(cls, tol: float, faults: Sequence[Fault], about: str = "") -> "Certificate":
         """Return infinite bounds for an answer that cannot be judged, with the reasons why, as `explained` does."""
         assert faults
         return cls(math.inf, -math.inf, math.inf, 0.0, tol, "", KKT(*[math.nan] * 4), np.zeros(0)).explained(
             faults, about
         )
 
-    def explained(self, faults: Sequence[tuple[Reason, dict[str, str]]], about: str = "") -> "Certificate":
+    def explained(self, faults: Sequence[Fault], about: str = "") -> "Certificate":
         """Put these reasons, with their facts, before any gap that they explain. `about` then names the problem."""
         reason = " ".join([*(code.prose(**facts) for code, facts in faults), self.reason]).strip()
         return replace(self, codes=(*(code for code, _ in faults), *self.codes), reason=reason and about + reason)

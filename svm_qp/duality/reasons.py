@@ -34,6 +34,9 @@ class Reason(StrEnum):
         return _PROSE[self].format(**facts)
 
 
+Fault = tuple[Reason, dict[str, str]]
+"""A reason, with the facts that its prose needs."""
+
 _PROSE = {
     Reason.GAP: "The relative gap, {gap:.1e}, is above the tolerance, {tol:.1e}.",
     Reason.ROUNDING: "Float64 cannot resolve a smaller one here.",

@@ -3,7 +3,6 @@
 The weights that are judged are those that predict. Every other claim is compared with what the checker finds.
 """
 
-import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -18,20 +17,16 @@ from formulations.data import checks
 from formulations.kernels.kernel import is_precomputed
 from formulations.liblinear import answer_by_name
 from formulations.nu_margin import NuProblem, largest_nu
-from formulations.numerics.arrays import Array, Matrix, rows_at
+from formulations.numerics.arrays import Array, rows_at
 from formulations.standard_form.form import Candidate
 from svm_qp.core.certifying import certify
-from svm_qp.core.derived import Stated
 from svm_qp.core.voting import pairs_of
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.reasons import Reason
-from svm_qp.saved.completing import distance_to_optimal_alpha, judge_with_the_best_rest
-from svm_qp.solvers.derived.judging import bracket_and_certificate
+from svm_qp.duality.reasons import Fault, Reason
 from svm_qp.solvers.finish.repair import judge
 from svm_qp.storage import fingerprint
 from svm_qp.storage.contents import Contents, Training
 
-Fault = tuple[Reason, dict[str, str]]
 Judged = tuple[str, Certificate | None, list[Fault]]
 """The words that name a problem, its certificate if it can be judged, and what else is wrong with it."""
 
@@ -108,18 +103,14 @@ def _are_equal(one: Array | None, other: Array | None) -> bool:
     return one is other if one is None or other is None else one.tolist() == other.tolist()
 
 
-def _are_same_rows(one: Matrix | None, other: Matrix | None) -> bool:
-    if one is None or other is None:
-        return one is other
-    return one.shape == other.shape and fingerprint.of_rows(1.0 * one) == fingerprint.of_rows(1.0 * other)
-
-
 def _has_true_support(saved: Contents, data: Dataset) -> bool:
     """Whether the support vectors are distinct training rows of positive weight, and the landmarks copies of them."""
     rows, landmarks = saved.functions.landmark_rows, saved.functions.landmarks
     if rows is None:
         return True
-    are_copies = landmarks is None or _are_same_rows(saved.problems.kernel.landmarks(data.X, rows), landmarks)
+    are_copies = landmarks is None or fingerprint.are_same_rows(
+        saved.problems.kernel.landmarks(data.X, rows), landmarks
+    )
     return are_copies and len(np.unique(rows)) == len(rows) and bool(data.sample_weight[rows].all())
 
 
@@ -153,48 +144,10 @@ def _judge_standard(saved: Contents, formulation: Formulation, tol: float) -> Ju
 
 
 def _judge_derived(saved: Contents, formulation: Formulation, tol: float) -> Judged:
-    """Judge the solution of a formulation that is certified as it is stated, at the file's values and multipliers."""
-    functions, stated = saved.functions, Stated.of(formulation)
-    values, multipliers = dict(saved.answer.values or {}), saved.answer.multipliers
-    predicting = {"w", "b", "rho"}.intersection(stated.program.variables)
-    if not _are_same_rows(functions.landmarks, stated.coordinates.landmarks) or not predicting <= {"w", *values}:
-        return _unjudged()
-    w = stated.coordinates.w_of(functions.weights if len(functions.offsets) > 1 else functions.weights[:, 0])
-    model, unit = stated.model(values | {"w": w})
-    values["w"] = unit * w
+    """Judge the solution of a formulation that is certified as it is stated."""
+    from svm_qp.saved.derived import judge_derived  # which needs cvxpy and the solvers
 
-    certificate, found_alpha = None, None
-    if multipliers and set(values) == set(stated.derivation.primal.variables):
-        with contextlib.suppress(ValueError):  # another function has other constraints
-            bracket, certificate = bracket_and_certificate(stated.derivation, values, multipliers, tol)
-            found_alpha = stated.alpha_at(bracket.dual.best.point) if certificate.ok else None
-    # Older files have no multipliers. Values in the coordinates of a kernel's factor fit no other machine's factor.
-    if certificate is None or (not certificate.ok and stated.coordinates.factor is not None):
-        certificate = judge_with_the_best_rest(stated, {name: values[name] for name in predicting}, tol)
-    certificate = stated.with_shift_effect(certificate, model)
-
-    same = [_are_equal(model.labels, saved.labels), _are_equal(np.atleast_1d(model.b), functions.offsets)]
-    if not all(same) or (model.refusal and not functions.refusal):
-        return "", certificate, [_OTHER_MODEL]
-    if not _are_equal(saved.claim.b, functions.offsets):
-        return "", certificate, [_false_claim(f"an intercept of {np.squeeze(np.asarray(saved.claim.b))}", f"{model.b}")]
-    return "", certificate, list(_alpha_faults(saved, stated, certificate, found_alpha)) if certificate.ok else []
-
-
-def _alpha_faults(saved: Contents, stated: Stated, certificate: Certificate, found: Array | None) -> Iterator[Fault]:
-    """Check that a derived model's alpha is near that of the judged multipliers, or of another optimum of the dual."""
-    alpha, weights = np.asarray(saved.answer.alpha), stated.formulation.data.sample_weight
-    if alpha[weights == 0].any():
-        yield Reason.STRAY_MULTIPLIER, {}
-    alpha = alpha[weights > 0]
-    if alpha.size != stated.alpha.size:
-        yield Reason.DAMAGED_FILE, {"how": "its alpha is not one of this problem's"}
-        return
-    allowed = 2 * math.sqrt(max(certificate.tol, 1e-9)) * (float(np.linalg.norm(alpha)) or 1.0)
-    if found is not None and np.linalg.norm(found.ravel() - alpha.ravel()) <= allowed:
-        return
-    if not (distance := distance_to_optimal_alpha(stated, alpha, certificate.primal, allowed)) <= allowed:
-        yield _false_claim("an optimal alpha", f"one at a distance of {distance:.3g} from it")
+    return "", *judge_derived(saved, formulation, tol)
 
 
 def _targets(saved: Contents, data: Dataset) -> Array | None:

@@ -14,7 +14,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
 def of_rows(X: Matrix) -> str:
-    """Each entry that is not 0, row by row, as its position in the flattened X and its value."""
+    """Digest each entry that is not 0, row by row, as its position in the flattened X and its value."""
     digest = hashlib.sha256()
     (n, d) = X.shape
     for rows in spans(n, 2**16 if sp.issparse(X) else 2**16 // d + 1):
@@ -24,6 +24,13 @@ def of_rows(X: Matrix) -> str:
         records.view("<f8")[:, 1] = entries
         digest.update(records.data)
     return digest.hexdigest()
+
+
+def are_same_rows(one: Matrix | None, other: Matrix | None) -> bool:
+    """Whether two matrices have the same values, whether dense or sparse. None is the same only as None."""
+    if one is None or other is None:
+        return one is other
+    return one.shape == other.shape and of_rows(1.0 * one) == of_rows(1.0 * other)
 
 
 def _nonzeros(X: Matrix) -> tuple[Array, Array]:
@@ -38,7 +45,7 @@ def _nonzeros(X: Matrix) -> tuple[Array, Array]:
 
 
 def of_row_sums(X: Matrix) -> str:
-    """One 64-bit sum for each row, to which a 0 adds nothing. Every fit of an estimator pays for this, so it is quick.
+    """Digest a 64-bit sum of each row, to which a 0 adds nothing. Every fit of an estimator takes it, so it is quick.
 
     It tells data apart that differs by accident, and is no proof against design.
     """
@@ -65,12 +72,12 @@ def _multipliers(columns: Array) -> Array:
 
 
 def of_numbers(y: Array, weights: Array) -> str:
-    """An estimator's targets, or its classes' numbers, as a column of rows. A row of weight 0 counts as 0."""
+    """Digest an estimator's targets, or its classes' numbers, as one column. A row of weight 0 counts as 0."""
     return of_row_sums(np.where(weights > 0, y.astype(float), 0.0)[:, None])
 
 
 def of_targets(formulation: Formulation) -> str | None:
-    """The labels or targets of the rows of positive weight, as a JSON list. None if the problem uses none."""
+    """Digest the labels or targets of the rows of positive weight, as a JSON list. None if the problem uses none."""
     if not hasattr(formulation, "y") or formulation.data.y is None:
         return None
     y = np.asarray(formulation.data.y)[formulation.data.kept].tolist()

@@ -134,8 +134,3 @@ def test_negative_multiples_and_other_constants_are_refused():
         np.float64(-1e-9) * RBF(1)
     with pytest.raises(ValueError, match="kernel must be"):
         1 + RBF(1)
-
-
-def test_a_subclass_may_state_its_rounding_under_the_released_name():
-    blocks = Blocks(np.add, roughness=9.0)
-    assert blocks.relative_error == blocks.roughness == 9.0

@@ -1,0 +1,117 @@
+"""Verify the file of a derived model. Older files hold only w, b, rho and alpha, and solvers propose the rest."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from cvxpy import Problem
+from cvxpy.error import DCPError
+
+from formulations.base.formulation import Formulation
+from formulations.derivation import algebra as al
+from formulations.derivation.atoms.powers import SQUARE
+from formulations.derivation.nodes import Data
+from formulations.derivation.program import BUILDING
+from formulations.numerics.arrays import Array
+from svm_qp.core.derived import Stated
+from svm_qp.core.solving import attempt
+from svm_qp.duality.certificate import Certificate
+from svm_qp.duality.reasons import Fault, Reason
+from svm_qp.solvers.base import Settings
+from svm_qp.solvers.derived.judging import bracket_and_certificate, judge
+from svm_qp.solvers.derived.proposals import solved
+from svm_qp.solvers.via_cvxpy.builtin import CLARABEL, OSQP
+from svm_qp.storage.contents import Contents
+from svm_qp.storage.fingerprint import are_same_rows
+
+
+def judge_derived(saved: Contents, formulation: Formulation, tol: float) -> tuple[Certificate | None, list[Fault]]:
+    """Certify the file's values and multipliers, with w from the weights that predict, and list what else is false."""
+    functions, stated = saved.functions, Stated.of(formulation)
+    values, multipliers = dict(saved.answer.values or {}), saved.answer.multipliers
+    predicting = {"w", "b", "rho"}.intersection(stated.program.variables)
+    if not are_same_rows(functions.landmarks, stated.coordinates.landmarks) or not predicting <= {"w", *values}:
+        return None, [(Reason.OTHER_MODEL, {})]
+    w = stated.coordinates.w_of(functions.weights if len(functions.offsets) > 1 else functions.weights[:, 0])
+    model, unit = stated.model(values | {"w": w})
+    values["w"] = unit * w
+
+    certificate, found_alpha = None, None
+    if multipliers and set(values) == set(stated.derivation.primal.variables):
+        with contextlib.suppress(ValueError):  # another function has other constraints
+            bracket, certificate = bracket_and_certificate(stated.derivation, values, multipliers, tol)
+            found_alpha = stated.alpha_at(bracket.dual.best.point) if certificate.ok else None
+    # Older files have no multipliers. Values in the coordinates of a kernel's factor fit no other machine's factor.
+    if certificate is None or (not certificate.ok and stated.coordinates.factor is not None):
+        certificate = _judge_with_the_best_rest(stated, {name: values[name] for name in predicting}, tol)
+    certificate = stated.with_shift_effect(certificate, model)
+
+    same = [
+        np.asarray(model.labels).tolist() == np.asarray(saved.labels).tolist(),
+        np.array_equal(np.atleast_1d(model.b), functions.offsets),
+    ]
+    if not all(same) or (model.refusal and not functions.refusal):
+        return certificate, [(Reason.OTHER_MODEL, {})]
+    if not np.array_equal(b := np.asarray(saved.claim.b), functions.offsets):
+        return certificate, [(Reason.FALSE_CLAIM, {"claimed": f"an intercept of {b.squeeze()}", "found": f"{model.b}"})]
+    return certificate, list(_alpha_faults(saved, stated, certificate, found_alpha)) if certificate.ok else []
+
+
+def _alpha_faults(saved: Contents, stated: Stated, certificate: Certificate, found: Array | None) -> Iterator[Fault]:
+    """Check that a derived model's alpha is near that of the judged multipliers, or of another optimum of the dual."""
+    alpha, weights = np.asarray(saved.answer.alpha), stated.formulation.data.sample_weight
+    if alpha[weights == 0].any():
+        yield Reason.STRAY_MULTIPLIER, {}
+    alpha = alpha[weights > 0]
+    if alpha.size != stated.alpha.size:
+        yield Reason.DAMAGED_FILE, {"how": "its alpha is not one of this problem's"}
+        return
+    allowed = 2 * math.sqrt(max(certificate.tol, 1e-9)) * (float(np.linalg.norm(alpha)) or 1.0)
+    if found is not None and np.linalg.norm(found.ravel() - alpha.ravel()) <= allowed:
+        return
+    if not (distance := _distance_to_optimal_alpha(stated, alpha, certificate.primal, allowed)) <= allowed:
+        yield (
+            Reason.FALSE_CLAIM,
+            {"claimed": "an optimal alpha", "found": f"one at a distance of {distance:.3g} from it"},
+        )
+
+
+def _judge_with_the_best_rest(stated: Stated, given: dict[str, Array], tol: float) -> Certificate:
+    """Certify the given variables, with the best values of the others.
+
+    If one run of Clarabel does not find those accurately enough, they are sought by every means that `solve` has.
+    """
+    certificate = judge(stated.derivation, given, None, tol)
+    if certificate.ok or len(given) == len(stated.program.variables):
+        return certificate
+    problem, variables = stated.program.problem, stated.program.variables
+    with BUILDING:
+        held = [variables[name] == np.reshape(value, variables[name].shape) for name, value in given.items()]
+        rest = Problem(problem.objective, [*problem.constraints, *held])
+    with contextlib.suppress(ValueError):  # the given values are infeasible, as the first certificate says
+        found = attempt(rest, tol=tol / 10).solution.values or {}
+        second = judge(stated.derivation, {**found, **given}, None, tol)
+        return second if second.ok else certificate
+    return certificate
+
+
+def _distance_to_optimal_alpha(stated: Stated, alpha: Array, optimum: float, enough: float) -> float:
+    """Find an optimum of the dual near alpha, and return its distance. The search stops at one within `enough`.
+
+    That optimum need not be unique, so the dual is solved with a proximal term, |optimum| |a - alpha|^2 / |alpha|^2.
+    If alpha is within tol of optimal, the answer a is within sqrt(tol) |alpha| of it.
+    """
+    dual, length, size = stated.derivation.dual, float(np.linalg.norm(alpha)) or 1.0, abs(optimum) or 1.0
+    step = al.subtract(stated.alpha, Data(stated.alpha.shape, alpha.reshape(stated.alpha.shape)))
+    nearness = al.scale(dual.sense * size, al.total(SQUARE(al.scale(1 / length, step))))
+    proximal = replace(dual, objective=al.add(dual.objective, nearness))
+    distance = math.inf
+    for problem, solver in ((proximal, CLARABEL), (dual, CLARABEL), (proximal, OSQP)):
+        with contextlib.suppress(DCPError):  # alpha is not affine in the dual's unknowns
+            if (point := solved(problem, solver, Settings(1e-12), size).point) is not None:
+                distance = min(distance, float(np.linalg.norm(stated.alpha_at(point).ravel() - alpha.ravel())))
+        if distance <= enough:
+            break
+    return distance
