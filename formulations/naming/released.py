@@ -37,11 +37,8 @@ _HOMES: dict[str, list[str]] = {
     "svm_qp.estimators.fitting": ["svm_qp.duality.certificate"],
     "svm_qp.estimators.scoring": ["svm_qp.core.expansions"],
     "svm_qp.model": ["svm_qp.core.model"],
-    "svm_qp.own_problems": ["svm_qp.core.problem_comparison"],
     "svm_qp.solution": ["svm_qp.core.solution"],
     # 3a3c6a9 did so for the classes that were not `Named`.
-    "svm_qp.problems": [],
-    "svm_qp.problems.comparison": ["svm_qp.core.problem_comparison"],
     "svm_qp.storage.derived": ["svm_qp.saved.model"],
     "svm_qp.storage.estimator": ["svm_qp.saved.model"],
     "svm_qp.storage.linear": ["svm_qp.saved.model"],
@@ -64,7 +61,7 @@ class OldModules:
     """An import hook. Python asks it last, so it serves only the modules that no longer have a file."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if name in _HOMES else None  # type: ignore[arg-type]
+        return ModuleSpec(name, self) if name in _HOMES else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

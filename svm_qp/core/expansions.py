@@ -10,6 +10,7 @@ from formulations.kernels.kernel import Kernel
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, shifted
 from svm_qp.core.model import Model
+from svm_qp.solvers.gram.evaluation import expand_several
 
 _ON_THE_BOUNDARY = 1e-12  # of the offset
 
@@ -50,7 +51,5 @@ def _in_features(models: Sequence[Model], X: Matrix) -> Array:
 
 def _through_kernel(kernel: Kernel, X: Matrix, landmarks: Matrix, groups: Sequence[Group], b: Array) -> Array:
     """A column for each model, from one evaluation of each kernel value."""
-    from svm_qp.solvers.gram.evaluation import expand_several  # here, so that `verify` imports no solver
-
     terms = [(group.vectors, group.models, group.coefficients) for group in groups]
     return expand_several(kernel, X, landmarks, terms, b)

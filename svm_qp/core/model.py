@@ -9,6 +9,7 @@ from formulations.data.dataset import Columns
 from formulations.kernels.kernel import Kernel
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, shifted
+from svm_qp.solvers.gram.evaluation import expand
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,6 @@ class Model(Named):
         self.require_decision()
         if self.landmarks is None:
             return np.asarray(shifted(self.kernel.features(X), self.shift) @ self.weights + self.b)
-        from svm_qp.solvers.gram.evaluation import expand  # here, so that verifying a saved model imports no solver
-
         columns = [expand(self.kernel, X, self.landmarks, beta) for beta in np.atleast_2d(self.weights.T)]
         return np.asarray((np.column_stack(columns) if self.weights.ndim == 2 else columns[0]) + self.b)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -39,11 +39,11 @@ def judge_derived(saved: Contents, formulation: Formulation, tol: float) -> tupl
     values["w"] = unit * w
 
     certificate, found_alpha = None, None
-    if multipliers and set(values) == set(stated.derivation.primal.variables):
+    if set(values) == set(stated.derivation.primal.variables):
         with contextlib.suppress(ValueError):  # another function has other constraints
             bracket, certificate = bracket_and_certificate(stated.derivation, values, multipliers, tol)
             found_alpha = stated.alpha_at(bracket.dual.best.point) if certificate.ok else None
-    # Older files have no multipliers. Values in the coordinates of a kernel's factor fit no other machine's factor.
+    # Older files lack the slacks. Values in the coordinates of a kernel's factor need not fit another machine's.
     if certificate is None or (not certificate.ok and stated.coordinates.factor is not None):
         certificate = _judge_with_the_best_rest(stated, {name: values[name] for name in predicting}, tol)
     certificate = stated.with_shift_effect(certificate, model)
@@ -91,7 +91,7 @@ def _judge_with_the_best_rest(stated: Stated, given: dict[str, Array], tol: floa
         held = [variables[name] == np.reshape(value, variables[name].shape) for name, value in given.items()]
         rest = Problem(problem.objective, [*problem.constraints, *held])
     with contextlib.suppress(ValueError):  # the given values are infeasible, as the first certificate says
-        found = attempt(rest, tol=tol / 10).solution.values or {}
+        found: Mapping[str, Array] = attempt(rest, tol=tol / 10).solution.values or {}
         second = judge(stated.derivation, {**found, **given}, None, tol)
         return second if second.ok else certificate
     return certificate

@@ -19,7 +19,6 @@ from formulations.liblinear import answer_by_name
 from formulations.nu_margin import NuProblem, largest_nu
 from formulations.numerics.arrays import Array, rows_at
 from formulations.standard_form.form import Candidate
-from svm_qp.core.certifying import certify
 from svm_qp.core.voting import pairs_of
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Fault, Reason
@@ -215,6 +214,8 @@ def _judge_pair(saved: Contents, k: int, data: Dataset, beta: Array, tol: float,
 
 def _judge_linear(saved: Contents, data: Dataset, y: Array, tol: float) -> Iterator[Judged]:
     """Judge the problems of a LinearSVC or a LinearSVR."""
+    from svm_qp.core.certifying import certify  # which imports the solvers
+
     linear, functions, alpha = saved.problems.linear(), saved.functions, np.asarray(saved.answer.alpha)
     allowed = [[0, 1], [0], [1]] if linear.outputs == 1 else [list(range(linear.outputs))]
     has_other_classes = saved.labels is not None and np.unique(y[data.kept]).tolist() not in allowed

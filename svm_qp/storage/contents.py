@@ -284,7 +284,7 @@ class Contents(Named):
             if outputs > 1 or not is_whole or self.problems.name == "Custom":
                 raise ValueError("its answer is not that of a standard form.")
         else:
-            _require_shape("alpha", answer.alpha, (self.training.rows, *np.shape(answer.alpha)[1:2]))
+            _require_shape("alpha", answer.alpha, (self.training.rows, *np.asarray(answer.alpha).shape[1:2]))
             if functions.shifts is not None:
                 raise ValueError("a derived model has no shifts.")
         return 1, outputs
@@ -308,7 +308,7 @@ class Contents(Named):
             _require_shape("class_weight", linear.class_weight, (self._classes,))
         if self.training.y is None or self.functions.landmarks is not None or self.functions.shifts is not None:
             raise ValueError("a linear estimator has labels or targets, and no landmarks or shifts.")
-        kept = self.training.rows if weights is None else np.count_nonzero(weights)
+        kept = self.training.rows if weights is None else int(np.count_nonzero(weights))
         _require_shape("alpha", self.answer.alpha, (kept, linear.outputs))
         return 1 if linear.is_joint else linear.outputs, linear.outputs
 

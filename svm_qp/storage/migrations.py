@@ -131,7 +131,7 @@ def _pairs(document: Json, model: Json, columns: Columns, labels: Array | None, 
         landmarks=None if is_explicit else _landmarks(model, problems, rows, columns),
         landmark_rows=rows,
         counts=read_positions("counts", model["counts"]),
-        vote=vote["shape"],
+        vote=typed("shape", vote["shape"], str),
         break_ties=typed("break_ties", vote["break_ties"], bool),
         sigmoids=None if sigmoids is None else np.array([read_vector(key, sigmoids[key]) for key in "AB"]),
     )

@@ -166,6 +166,8 @@ def read_parameter(name: str, value: Json) -> object:
     if isinstance(value, list):
         return tuple(map(read_constraint, value))
     if not isinstance(value, dict):
+        if type(value) in (int, float):
+            checks.real(name, value)
         return value
     if "number" in value:
         return read_number(name, value["number"])

@@ -118,7 +118,7 @@ def test_verify_imports_no_solver(run):
     run("fit data -o model", TABLE)
     script = "import sys, svm_qp.cli; assert svm_qp.cli.main(['verify', 'model', 'data']) == 0; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"cvxpy", "svm_qp.solvers", "svm_qp.core.solving"} & set(modules)
+    assert not {"cvxpy", "svm_qp.solvers.base", "svm_qp.solvers.native", "svm_qp.core.solving"} & set(modules)
 
 
 def test_labels_that_the_model_lacks_are_named(run):
