@@ -118,7 +118,7 @@ class LinearProblems(Named):
             is_first = np.arange(len(y)) == 0
             X, y = sp.diags_array(1.0 - 2 * is_first) @ X, y ^ is_first
         if self.is_joint or self.outputs == 1:
-            return X, y[None], weighted[None]
+            return X, y[None] if self.is_joint else y[None] == 1, weighted[None]
         is_own = y == np.arange(self.outputs)[:, None]
         return X, is_own, np.where(is_own, weighted, s)  # LIBLINEAR applies no class weights to the rest
 

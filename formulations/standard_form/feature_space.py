@@ -43,7 +43,8 @@ class FeatureSpace(Named, Space):
         self.precise = precise or stored(X).size <= ALWAYS_PRECISE
 
     def subspace(self, at: Array) -> "FeatureSpace":
-        return FeatureSpace(rows_at(self.X, at), self.relative_error)
+        is_whole = np.array_equal(at, np.arange(self.count))  # as for one class against the rest, so nothing is copied
+        return FeatureSpace(self.X if is_whole else rows_at(self.X, at), self.relative_error)
 
     def compensated(self) -> "FeatureSpace":
         return FeatureSpace(self.X, self.relative_error, precise=True)

@@ -24,7 +24,7 @@ from formulations.standard_form.forms import Forms, Segments
 from svm_qp.core.model import Model
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt_all
-from svm_qp.core.standard_instance import assemble
+from svm_qp.core.standard_instance import StandardInstance
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.certificate import Certificates as Certificates  # released pickles look for it here
 from svm_qp.duality.reasons import NotCertifiedWarning
@@ -44,8 +44,9 @@ class Tasks:
     """An estimator's problems: one model, stated on several selections of the training rows.
 
     Attributes:
-        primal: States the model's linear primal on a data set. Several problems must be two-class ones.
-        rows: The positions in the data of the problems' rows, end to end. `y` and `s` are their labels and weights.
+        primal: States the model's linear primal on a data set.
+        rows: The positions in the data of the problems' rows, end to end. `s` holds their weights.
+        y: Their targets as floats, or for two classes whether each row is positive.
         sizes: The number of rows in each problem.
         name: Gives the words for the k-th problem in a message, or nothing if it is the only one.
     """
@@ -81,7 +82,7 @@ class Tasks:
 
         A kernel that may be indefinite is tested, and perhaps shifted, on each problem's own rows.
         """
-        if len(self) == 1 or not self.kernel.psd:
+        if self.y is None or self.y.dtype != bool or not self.kernel.psd:
             return None
         model = self.primal(Dataset(np.zeros((2, 1)), np.arange(2), sample_weight=np.full(2, self.s.max())))
         return model if isinstance(model, Classifier) and model.in_standard_form else None
@@ -105,9 +106,9 @@ class Tasks:
         """Locate these problems' entries in `rows`, `y` and `s`."""
         return slice(self.segments.starts[batch.start], self.segments.ends[batch.stop - 1])
 
-    def batches(self, memory: float, workers: int) -> list[range]:
+    def batches(self, memory: float, workers: int, alone: bool) -> list[range]:
         """Group the problems so that each group's matrices fit in `memory` bytes, and each worker has a group."""
-        if self.classifier is None:
+        if alone or self.classifier is None or len(self) == 1:
             return [range(k, k + 1) for k in range(len(self))]
         entries = self.sizes * (np.minimum(self.sizes, self.data.X.shape[1]) if self.kernel == Linear() else self.sizes)
         shares = np.where(entries > _LARGE_ENTRIES, 1.0, entries / min(memory / 8, entries.sum() / workers))
@@ -169,9 +170,9 @@ def fit_all(
     """
     memory, workers = arguments.get("memory", DEFAULT_MEMORY), effective_n_jobs(n_jobs) if len(tasks) > 1 else 1
     is_alone = starts is not None or arguments.get("time_limit") is not None  # each applies to one problem
-    batches = tasks.batches(0.125 if is_alone else memory, workers)
+    batches = tasks.batches(memory, workers, is_alone)
     work = partial(_fit_batch, tasks, starts, arguments)
-    shares = tasks.classifier is not None and 8 * len(tasks.data) ** 2 <= memory
+    shares = len(tasks) > 1 and tasks.classifier is not None and 8 * len(tasks.data) ** 2 <= memory
     with sharing(tasks.kernel, tasks.data.X, memory) if shares else nullcontext():
         if len(batches) == 1:
             return work(batches[0])
@@ -201,7 +202,8 @@ def _fit(tasks: Tasks, batch: range, keep: bool, **arguments: Any) -> Fits:
     def formulation(k: int) -> Formulation:
         return tasks.formulation(batch[k]) if model is tasks.classifier else model
 
-    answers, complaints = zip(*attempt_all(Problems(forms, Structure.of(model), formulation), **arguments), strict=True)
+    problems = Problems(forms, Structure.of(model), formulation)
+    answers, complaints = zip(*attempt_all(problems, **arguments), strict=True)
     certificates = [answer.certificate for answer in answers]
     points = [answer.verdict.candidate for answer in answers]
     joined, point = forms.joined, forms.join(points)
@@ -210,7 +212,7 @@ def _fit(tasks: Tasks, batch: range, keep: bool, **arguments: Any) -> Fits:
     if not forms.space.explicit:  # w is the certified model itself, and equals beta wherever the finish has settled
         beta = np.where(forms.weights.spread(forms.weights.all(point.w == 0)), beta, point.w)
 
-    # `assemble` refuses a model that a shifted Gram matrix has changed, or whose margin vanishes.
+    # Reading a whole solution back refuses a model that a shifted Gram matrix has changed, or whose margin vanishes.
     needs_solution = np.full(len(batch), keep or forms.space.is_shifted)
     if isinstance(model, NuProblem):
         sizes = forms.rows.sum(point.alpha) ** 2 * forms.space.diagonal().max()
@@ -218,7 +220,7 @@ def _fit(tasks: Tasks, batch: range, keep: bool, **arguments: Any) -> Fits:
     solutions = []
     for k in np.flatnonzero(needs_solution).tolist():
         try:
-            solutions.append(assemble(formulation(k), answers[k].verdict, answers[k].stats))
+            solutions.append(StandardInstance(problems).read_back(k, answers[k].verdict, answers[k].stats))
         except ValueError as error:
             vars(error)["number"] = k
             raise

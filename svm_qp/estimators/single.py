@@ -21,7 +21,7 @@ class _Single(Machine):
         data = self._read(X, y, sample_weight)
         problem = primal(data)  # checks the parameters
         rows = data.kept
-        y, s = None if data.y is None else data.y[rows], data.sample_weight[rows]
+        y, s = None if data.y is None else problem.y, data.sample_weight[rows]
         fit = self._solve(Tasks(primal, self._kernel, data, rows, y, s, np.array([len(rows)]), lambda _: ""))
         group = Group(slice(0, len(fit.support)), np.arange(1), fit.coefficients[:, None])
         self._note(type(problem).__name__, problem.parameter_values(), data, data.y)

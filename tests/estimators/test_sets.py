@@ -3,14 +3,16 @@
 from itertools import combinations
 from types import SimpleNamespace
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 from formulations import RBF, Laplacian, Linear, Polynomial
 from svm_qp import NotCertifiedWarning
-from svm_qp.estimators import SVC, SVR, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from svm_qp.estimators import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, fitting
 from svm_qp.solvers import libsvm
 
 KERNELS = [RBF(0.3), RBF(20), Laplacian(0.2), Linear(), Polynomial(3, 0.1, 1.0)]
@@ -128,3 +130,66 @@ def test_the_type_of_the_targets_does_not_change_the_problem(kind, dtype):
     alone = kind(**model.get_params() | {"solver": "native"}).fit(X, y.astype(float))
     assert model.certificate_.dual <= alone.certificate_.primal and alone.certificate_.dual <= model.certificate_.primal
     np.testing.assert_allclose(model.predict(X), alone.predict(X), atol=1e-9)
+
+
+@pytest.fixture
+def sets(monkeypatch):
+    """The problems of each call of the pipeline."""
+    seen, attempt_all = [], fitting.attempt_all
+
+    def recording(problems, **arguments):
+        seen.append(problems)
+        return attempt_all(problems, **arguments)
+
+    monkeypatch.setattr(fitting, "attempt_all", recording)
+    return seen
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("estimator", [SVC(C=2), NuSVC(nu=0.2), LinearSVC(), LinearSVC(loss="hinge")], ids=repr)
+def test_a_fit_is_one_set_whose_members_are_the_formulations_own_forms(estimator, intercept, sets):
+    X, y, weights = blobs(2)
+    model = clone(estimator).set_params(fit_intercept=intercept, class_weight={1: 2.5}).fit(X, y, weights)
+    (problems,) = sets
+    assert len(problems.forms) == len(model.certificate_) == (4 if isinstance(model, LinearSVC) else 6)
+    for k, member in enumerate(problems.forms):
+        own = problems.formulation(k).standard_form()
+        for name in ("sign", "p", "u", "d", "c", "q"):
+            np.testing.assert_array_equal(getattr(member, name), getattr(own, name))
+        np.testing.assert_array_equal(member.space.X, own.space.X)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_the_grouping_of_the_pairs_does_not_change_the_model(kernel, sets):
+    X, y, weights = blobs(3)
+    X += 1e4
+    expected = SVC(kernel=kernel).fit(X, y, weights)
+    for options, calls in [
+        ({"cache_size": 1e-3}, 6 if kernel == "rbf" else 4),
+        ({"n_jobs": 2}, 2),
+        ({"warm_start": True}, 6),
+    ]:
+        sets.clear()
+        model = SVC(kernel=kernel, **options).fit(X, y, weights)
+        assert len(sets) == calls and model.certificate_.ok
+        np.testing.assert_allclose(model._values(X), expected._values(X), atol=1e-8)
+
+
+@pytest.mark.slow
+def test_pairs_can_be_solved_in_other_processes():
+    X, y, _ = blobs(0)
+    with joblib.parallel_config("loky", n_jobs=2):
+        apart = NuSVC(nu=0.2).fit(X, y)
+    np.testing.assert_allclose(apart._values(X), NuSVC(nu=0.2).fit(X, y)._values(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [(SVC(kernel="linear", C=np.inf), "not separable"), (NuSVC(kernel="linear", nu=0.5), "margin vanishes")],
+)
+def test_an_error_names_its_pair_of_classes_and_their_rows(model, words):
+    X, y = np.array([[-9.0], [-8], [0], [3], [1], [2]]), list("aabbcc")
+    with pytest.raises(ValueError, match=words) as caught:
+        model.fit(X, y)
+    assert caught.value.__notes__ == ["This is the problem of classes 'b' and 'c'."]
+    assert caught.value.rows.tolist() == [2, 3, 4, 5]
