@@ -1,6 +1,7 @@
 """Imports only point down, and heavy ones wait."""
 
 import ast
+import re
 import subprocess
 import sys
 from functools import cache
@@ -105,10 +106,77 @@ def test_formulations_only_state_problems():
     assert [(a, b) for a, b in imports() if a.startswith("formulations") and b.startswith(machinery)] == []
 
 
-def test_the_checker_imports_no_solver():
-    solvers = ("cvxpy", "osqp", "ecos", "clarabel", "numba", "sklearn")
-    found = {(a, b) for a, b in imports() if a.startswith("svm_qp.duality") and b.startswith(solvers)}
-    assert found <= {("svm_qp.duality.derived.agreement", "cvxpy")}  # which reads the user's expressions
+def reached_from(modules):
+    """These modules and all that they import, directly or not."""
+    found, edges = set(modules), set(imports())
+    while more := {b for a, b in edges if a in found} - found:
+        found |= more
+    return found
+
+
+CHECKER = [module for module in MODULES if module.startswith("svm_qp.duality.")]
+
+
+@pytest.mark.parametrize("derived", [False, True])
+def test_the_checker_reaches_no_solver_cache_or_scheduler(derived):
+    reached = reached_from(module for module in CHECKER if derived or ".derived" not in module)
+    assert {name.split(".")[1] for name in reached if name.startswith("svm_qp")} == {"duality", "text"}
+    libraries = {name.split(".")[0] for name in reached - set(MODULES)}
+    assert libraries - sys.stdlib_module_names == ({"numpy", "scipy", "cvxpy"} if derived else {"numpy", "scipy"})
+    assert not libraries & {"concurrent", "multiprocessing", "subprocess", "asyncio", "ctypes"}
+    assert derived or "threading" not in libraries  # reading a cvxpy problem takes a lock
+    assert not [name for name in reached if name.startswith("scipy.optimize")]
+
+
+def makes_or_alters_a_certificate(node):
+    """Whether this constructs one, or sets one of the fields that carry its proof."""
+    proof = {"primal", "dual", "relative_gap", "allowance", "reason", "codes", "sense", "shift_effect", "shift_cost"}
+    if not isinstance(node, ast.Call):
+        return False
+    function, arguments = ast.unparse(node.func).split(".")[-1], [ast.unparse(each) for each in node.args]
+    if function in ("filled", "blank", "__new__"):
+        return any(each.strip("'").split(".")[-1] == "Certificate" for each in arguments[:1])
+    if function in ("replace", "update"):
+        is_certificate = bool(arguments) and arguments[0].endswith("certificate") and function == "replace"
+        return is_certificate or bool(proof & {keyword.arg for keyword in node.keywords})
+    if function in ("setattr", "__setattr__"):
+        return any(each.strip("'") in proof for each in arguments)
+    return function == "Certificate"
+
+
+def test_only_the_checker_makes_or_alters_a_certificate():
+    trees = {module: ast.parse(path.read_text(encoding="utf-8")) for module, path in MODULES.items()}
+    trees = {module: tree for module, tree in trees.items() if module.startswith("svm_qp")}  # no other sees the class
+    makers = {module for module, tree in trees.items() if any(map(makes_or_alters_a_certificate, ast.walk(tree)))}
+    assert "svm_qp.duality.checker" in makers
+    assert makers - set(CHECKER) == set()
+
+
+def test_the_checker_uses_none_of_the_solvers_views_of_a_form():
+    """So a sceptic can leave them unread."""
+    from formulations.standard_form.form import StandardForm
+
+    views = {name for name in vars(StandardForm) if not name.startswith("__")}
+    sources = [MODULES[module].read_text(encoding="utf-8") for module in CHECKER]
+    used = {name for source in sources for name in re.findall(r"\bform\.(\w+)", source)}
+    assert "residuals" in used
+    assert used & views == set()
+
+
+def test_the_sceptics_reading_list_is_whole_and_its_totals_are_true():
+    text = (ROOT / "docs" / "certificate.md").read_text(encoding="utf-8").split("## Auditing the checker")[1]
+    listed, lines, totals = set(), 0, 0
+    for line in text.splitlines():
+        if line.startswith("| `"):
+            for name in re.findall(r"`([\w/]+(?:\.py|/))`", line.split("|")[1]):
+                paths = set((ROOT / name).rglob("*.py")) if name.endswith("/") else {ROOT / name}
+                lines += sum(len(path.read_text(encoding="utf-8").splitlines()) for path in paths - listed)
+                listed |= paths
+        elif total := re.match(r"\| \*\*.*?([\d,]+) lines", line):
+            assert int(total[1].replace(",", "")) == pytest.approx(lines, rel=0.05)
+            totals += 1
+    assert totals == 3
+    assert {MODULES[module] for module in CHECKER} <= listed
 
 
 def test_the_checker_does_not_ask_what_kind_of_space_it_has():

@@ -185,9 +185,9 @@ def _labels(y: Any, n: int) -> Array:
     if labels.dtype.kind in "fc":
         checks.vector("y", labels, n)
     elif labels.dtype.kind in "OmM":
-        import pandas as pd
-
-        if (missing := pd.isna(labels)).any():
+        # NaN and NaT differ from themselves, and comparing pandas's NA gives NA.
+        missing = [v is None or not (isinstance(same := v == v, bool | np.bool_) and same) for v in labels.tolist()]
+        if any(missing):
             raise ValueError(f"y has a missing value (NaN) at position {np.argmax(missing)}.")
     return labels
 

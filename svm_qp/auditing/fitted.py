@@ -1,6 +1,5 @@
 """From a fitted model or pipeline to its last step, and the data as that step saw it."""
 
-from dataclasses import replace
 from typing import Any
 
 from formulations import Dataset
@@ -73,7 +72,7 @@ def audit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, tol: float =
         remedy = _REMEDY
         by_function = False
     certificate = judge(model, _training_data(model, X, y, sample_weight, by_function), tol)
-    return certificate if certificate.ok else replace(certificate, reason=f"{certificate.reason} {remedy}")
+    return certificate if certificate.ok else certificate.faulted(remedy)
 
 
 def _class_name(model: Any) -> str:

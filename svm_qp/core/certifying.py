@@ -16,7 +16,7 @@ from svm_qp.core.derived import Stated
 from svm_qp.core.solution import Solution, primal_side
 from svm_qp.core.solving import require_formulation
 from svm_qp.core.stated import standing
-from svm_qp.duality.certificate import Certificate, relative_gap
+from svm_qp.duality.certificate import Certificate, cross_gap
 from svm_qp.duality.reasons import Reason
 from svm_qp.solvers.derived import judging
 from svm_qp.solvers.finish.recovery import recover_w
@@ -162,10 +162,7 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
         )
     upper, lower = first.certificate, second.certificate
     tol = max(upper.tol, lower.tol) if tol is None else checks.positive("tol", tol)
-    if upper.primal * lower.dual > 0:
-        gap = relative_gap(upper.primal, lower.dual)
-    else:  # around 0, each must close its own
-        gap = max(upper.relative_gap, lower.relative_gap)
+    difference, gap = cross_gap(upper, lower)
 
     x, z = first._point, second._point
     if first._is_derived or second._is_derived:
@@ -175,7 +172,6 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
         apart, *lengths = (math.sqrt(form.space.squared_norm(w)) for w in (x.w - z.w, x.w, z.w))
     alpha_error = float(np.abs(x.alpha - z.alpha).max() / (np.abs([x.alpha, z.alpha]).max() or 1.0))
     ok = gap <= tol and Reason.UNCHECKED_STATEMENT not in upper.codes + lower.codes
-    difference = upper.sense * (upper.primal - lower.dual)
     return DualityReport(upper.primal, lower.dual, difference, gap, apart / (max(lengths) or 1.0), alpha_error, ok)
 
 

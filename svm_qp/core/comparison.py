@@ -5,6 +5,7 @@ import numbers
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from formulations.base.formulation import Formulation
@@ -14,7 +15,7 @@ from svm_qp.core.pipeline import Call, Instance
 from svm_qp.core.solution import Solution, primal_side
 from svm_qp.core.solving import require_formulation, state
 from svm_qp.core.stated import TwoProblemsError, changes_its_problem, check_statement, is_built_in, standing
-from svm_qp.duality.certificate import relative_gap
+from svm_qp.duality.certificate import cross_gap
 from svm_qp.solvers import registry
 from svm_qp.solvers.base import RefusedError, Structure
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL
@@ -137,11 +138,17 @@ class Comparison:
 
     def _disagreement(self) -> float:
         """The largest relative gap between one row's upper bound and another's lower bound, at the same C."""
-        rows = [row for row in self.rows if row.ok and row.relative_gap > 0 and row.primal * row.dual > 0]
-        pairs = [
-            (a, b) for a in rows for b in rows if repr(a.C) == repr(b.C) and a.side != "dual" and b.side != "primal"
+        answers = [
+            (row, solution.certificate)
+            for row, solution in zip(self.rows, self.solutions, strict=True)
+            if solution and row.ok and row.relative_gap > 0 and row.primal * row.dual > 0
         ]
-        return max((relative_gap(a.primal, b.dual) for a, b in pairs), default=0.0)
+        gaps = (
+            cross_gap(upper, lower)[1]
+            for (a, upper), (b, lower) in product(answers, repeat=2)
+            if repr(a.C) == repr(b.C) and a.side != "dual" and b.side != "primal"
+        )
+        return max(gaps, default=0.0)
 
 
 def compare(

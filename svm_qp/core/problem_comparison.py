@@ -12,6 +12,7 @@ from svm_qp.core.pipeline import Call
 from svm_qp.core.rays import InfeasibleError, UnboundedError
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import state
+from svm_qp.duality.certificate import tightest_bounds
 from svm_qp.solvers import registry
 from svm_qp.solvers.via_cvxpy.solver import CvxpySolver
 
@@ -104,7 +105,8 @@ def compare_problems(
         notes.append(f"Both problems {verb}, so the second is read as the negative of the dual: its sign is flipped.")
     elif first < 0:
         notes.append("The primal maximises and the dual minimises. If the arguments are swapped, so are the labels.")
-    of_primal, of_dual = _Optimum.of(rows[: len(names)], first), _Optimum.of(rows[len(names) :], second)
+    of_primal = _Optimum.of(rows[: len(names)], results[: len(names)], first)
+    of_dual = _Optimum.of(rows[len(names) :], results[len(names) :], second)
     of_dual = of_dual.negated() if first == second else of_dual
     agree, verdict = _verdict(of_primal, of_dual, first)
     return ProblemComparison(
@@ -202,16 +204,14 @@ class _Optimum:
     state: str = ""
 
     @classmethod
-    def of(cls, rows: Sequence[ProblemRow], sense: int) -> "_Optimum":
+    def of(cls, rows: Sequence[ProblemRow], results: Sequence[Result], sense: int) -> "_Optimum":
         """`sense` is 1 for a minimisation and -1 for a maximisation."""
         for row in rows:
             if row.status in ("infeasible", "unbounded"):
                 value = sense * (math.inf if row.status == "infeasible" else -math.inf)
                 return cls(value, value, value, row.status)
-        bounds = [(row.dual, row.primal)[::sense] for row in rows if not math.isnan(row.primal)]
-        lows, highs = zip((-math.inf, math.inf), *bounds, strict=True)
         value = sense * min((sense * row.objective for row in rows if row.used), default=math.nan)
-        return cls(max(lows), min(highs), value)
+        return cls(*tightest_bounds([solution.certificate for _, solution in results if solution]), value)
 
     def negated(self) -> "_Optimum":
         return _Optimum(-self.high, -self.low, -self.value, self.state)

@@ -48,6 +48,24 @@ def gap_between(upper: float, lower: float, allowance: float) -> float:
     return (upper - lower) / min(1.0, max(allowance / EPS, upper, -lower))
 
 
+def cross_gap(upper: "Certificate", lower: "Certificate") -> tuple[float, float]:
+    """The gap between one certificate's primal bound and another's dual bound: absolute, and relative.
+
+    Both must be for the same problem. Around 0 no relative gap exists, and each must close its own.
+    """
+    gap = upper.sense * (upper.primal - lower.dual)
+    if upper.primal * lower.dual > 0:
+        return gap, relative_gap(upper.primal, lower.dual)
+    return gap, max(upper.relative_gap, lower.relative_gap)
+
+
+def tightest_bounds(certificates: Sequence["Certificate"]) -> tuple[float, float]:
+    """The greatest lower bound and the least upper bound among certificates for one problem."""
+    bounds = ((each.dual, each.primal)[:: each.sense] for each in certificates)
+    lows, highs = zip((-math.inf, math.inf), *bounds, strict=True)
+    return max(lows), min(highs)
+
+
 @dataclass(frozen=True)
 class KKT(Named):
     """How far the candidate, as it was given, is from each optimality condition. All are 0 at the optimum.

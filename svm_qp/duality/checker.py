@@ -1,7 +1,7 @@
 """From a candidate to a certificate, by weak duality, for every problem of a set at once.
 
-The problem is that of `formulations/standard_form/form.py`. Its loss is loss_i(r) = max alpha r - d_i alpha^2 / 2 over
-alpha in the box, so for any (w, b) that meets the hard rows and any alpha in the box with sum_i alpha_i c_i = q,
+The problem is that of `formulations/standard_form/primal_dual.py`. There loss_i(r) >= alpha r - d_i alpha^2 / 2 for
+each alpha in the box. So for any (w, b) that meets the hard rows, and any alpha in the box with sum_i alpha_i c_i = q,
 
     primal(w, b) >= 1/2 |w|^2 + q.b + sum_i (alpha_i r_i - d_i alpha_i^2 / 2)
                   = dual(alpha) + 1/2 |w - sum_i alpha_i a_i|^2 >= dual(alpha).
@@ -98,6 +98,9 @@ def check(forms: Forms, candidate: Candidate, tol: float, repair: Repair | None 
     if (stated := forms.joined.space.stated) is not forms.joined.space:  # a solver's own space proves nothing
         forms = replace(forms, joined=replace(forms.joined, space=stated))
     form, rows = forms.joined, forms.rows
+    candidate = finite_part(candidate)
+    if repair and not all(np.isfinite(x).all() for x in (repair.alpha, repair.w, repair.b, *(repair.correction or ()))):
+        repair = None
     with np.errstate(over="ignore", invalid="ignore"):  # an absurd candidate gets infinite bounds
         v = form.space.measure_combination(form.beta(candidate.alpha))
         if candidate.w is None:
@@ -151,6 +154,14 @@ def check(forms: Forms, candidate: Candidate, tol: float, repair: Repair | None 
                 certificate = shift.charged(certificate, forms[k], forms.part(candidate, k), r.value[rows[k]])
         certificates.append(certificate)
     return Verdicts(forms, candidate, r, certificates)
+
+
+def finite_part(candidate: Candidate) -> Candidate:
+    """The candidate with 0 for each entry that is no finite number. A verdict holds the candidate that it is about."""
+    parts = candidate.alpha, candidate.w, candidate.b
+    if all(x is None or np.isfinite(x).all() for x in parts):
+        return candidate
+    return Candidate(*(None if x is None else np.where(np.isfinite(x), x, 0.0) for x in parts))
 
 
 def _with_cause(certificate: Certificate, is_primal_feasible: bool) -> Certificate:

@@ -21,7 +21,7 @@ from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.forms import Forms
 from svm_qp.duality import extended
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.checker import Repair, Verdict, check, inflated, meets_hard_rows
+from svm_qp.duality.checker import Repair, Verdict, check, finite_part, inflated, meets_hard_rows
 from svm_qp.runtime import interrupts, limits
 from svm_qp.solvers.finish.intercepts import best_intercepts
 from svm_qp.solvers.finish.recovery import fitted_multipliers, recover_w
@@ -39,6 +39,7 @@ def judge(form: StandardForm, given: Candidate, tol: float) -> Verdict:
     """The checker's verdict on this candidate, completed and repaired. It needs at least alpha or w."""
     if form.space.stated is not form.space:  # a repair must allow for the checker's rounding, not a solver's
         form = replace(form, space=form.space.stated)
+    given = finite_part(given)
     with np.errstate(over="ignore", invalid="ignore"):  # an absurd candidate gets infinite bounds
         w = recover_w(form, given.alpha) if given.w is None else given.w
         b = best_intercepts(form, w) if given.b is None else given.b
