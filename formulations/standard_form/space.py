@@ -47,9 +47,9 @@ class Space(ABC):
         """The space as the problem states it. A solver's own space gives the one that it was made from."""
         return self
 
-    @abstractmethod
     def subspace(self, at: Array) -> "Space":
         """The space of the points at these positions."""
+        raise TypeError("Only a stated space can be shared by several problems.")
 
     # Products.
 
