@@ -112,7 +112,7 @@ def attempt_all(
     a problem infeasible has that problem's `number` in the set. Only a set of one takes a `warm_start`.
     """
     call = Call(solver, **arguments)
-    start = call.warm_start and starting_point(call.warm_start, problems.formulation(0), problems.form)
+    start = starting_point(call.warm_start, problems.formulation(0), problems.form) if call.warm_start else None
     instance = StandardInstance(problems, start=start)
     with call.in_force() as settings:
         answers = pipeline.run(instance, call, settings)

@@ -16,10 +16,11 @@ from svm_qp.core.model import predictions
 _LEAST = 1e-7  # as in LIBSVM: no pair is ever certain, so no logarithm is infinite
 
 
-def pairs_of(classes: int) -> tuple[Array, ...]:
+def pairs_of(classes: int) -> tuple[Array, Array]:
     """The first and the second class of each pair, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     places = np.arange(classes)
-    return np.nonzero(places[:, None] < places)
+    first, second = np.nonzero(places[:, None] < places)
+    return first, second
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,7 +129,7 @@ def check(forms: Forms, candidate: Candidate, tol: float, repair: Repair | None 
     for k, (primal, dual, allowance) in enumerate(zip(upper.rounded(1), lower.rounded(-1), allowances, strict=True)):
         gap = relative_gap(primal, dual)
         if not gap <= tol and _is_zero(forms, k, candidate, point.alpha, upper, lower):
-            gap = gap_between(max(primal, 0.0), min(dual, 0.0), allowance)
+            gap = gap_between(max(primal, 0.0), min(dual, 0.0), allowance + _cancelled(forms[k], point.alpha[rows[k]]))
         certificate = filled(
             Certificate,
             primal=primal,
@@ -324,6 +324,16 @@ def _is_zero(forms: Forms, k: int, candidate: Candidate, alpha: Array, upper: _B
         return False
     form, alpha = forms[k], alpha[forms.rows[k]]
     return bool(abs(lower.value[k]) <= lower.allowance[k] or (not (form.p * alpha).any() and cancels(form, alpha)))
+
+
+def _cancelled(form: StandardForm, alpha: Array) -> float:
+    """One rounding of the terms of |sum_i alpha_i a_i|^2, where they are all of the dual and cancel. Otherwise 0.
+
+    With coordinates they cancel before they are squared, so the allowance does not show how large they were.
+    """
+    if (form.p * alpha).any() or not cancels(form, alpha):
+        return 0.0
+    return EPS * form.space.squared_norm(form.space.measure_combination(form.beta(alpha)).size)
 
 
 # What is reported beside the bounds. No proof depends on it.

@@ -118,7 +118,7 @@ class _LinearMachine(Named, BaseEstimator):
         solutions = [each.solution for each in attempts]
         return _Answers(
             np.vstack([np.asarray(each.w).T for each in solutions]),
-            np.column_stack([each.multipliers["margin"] for each in solutions]),
+            np.column_stack([(each.multipliers or {})["margin"] for each in solutions]),
             [each.certificate for each in solutions],
             [each.complaint for each in attempts],
             [each.stats.solver for each in solutions],

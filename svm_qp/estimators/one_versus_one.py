@@ -132,7 +132,7 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
             raise ValueError(f'decision_function_shape must be "ovr" or "ovo", not {self.decision_function_shape!r}.')
 
     @property
-    def _pairs(self) -> tuple[Array, ...]:
+    def _pairs(self) -> tuple[Array, Array]:
         return pairs_of(len(self.classes_))
 
     @property

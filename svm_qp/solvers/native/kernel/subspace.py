@@ -18,6 +18,9 @@ class Subspace(Space):
         self.points = points
         self.count = self.dimension = len(points)
 
+    def subspace(self, at: Array) -> "Subspace":
+        return Subspace(self.whole, self.points[at])
+
     def _lifted(self, w: Array) -> Array:
         return np.bincount(self.points, w, self.whole.count)
 
