@@ -21,7 +21,7 @@ from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, dense
 from svm_qp.core.expansions import Group, values_of
 from svm_qp.duality.certificate import Certificates
-from svm_qp.estimators.fitting import Fits, Tasks, fit_all, report
+from svm_qp.estimators.tasks import Fits, Tasks, fit_all, report
 from svm_qp.solvers.libsvm import sklearn_classes
 from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training, stacked_shifts
 from svm_qp.storage.format import write

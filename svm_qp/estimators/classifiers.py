@@ -12,8 +12,8 @@ from formulations import Dataset, NuMargin, SoftMargin
 from formulations.data.checks import share, switch
 from formulations.nu_margin import SUM_ROUNDING, largest_nu
 from formulations.numerics.arrays import Array
-from svm_qp.estimators.fitting import Fits
 from svm_qp.estimators.one_versus_one import OneVersusOne
+from svm_qp.estimators.tasks import Fits
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -20,7 +20,7 @@ from svm_qp.core.voting import Greatest
 from svm_qp.duality.certificate import Certificate, Certificates
 from svm_qp.estimators.base import ROWS, training_data
 from svm_qp.estimators.class_weights import WeighsClasses
-from svm_qp.estimators.fitting import Tasks, fit_all, report
+from svm_qp.estimators.tasks import Tasks, fit_all, report
 from svm_qp.storage.contents import Answer, Claim, Contents, Functions, Problems, Training
 from svm_qp.storage.format import write
 

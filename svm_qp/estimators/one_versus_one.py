@@ -17,8 +17,8 @@ from svm_qp.core.expansions import Group
 from svm_qp.core.voting import Vote, pairs_of, probabilities
 from svm_qp.estimators.base import Machine
 from svm_qp.estimators.class_weights import WeighsClasses
-from svm_qp.estimators.fitting import Fits, Tasks
 from svm_qp.estimators.probabilities import FOLDS, deal, sigmoid
+from svm_qp.estimators.tasks import Fits, Tasks
 
 
 def _has_probabilities(estimator: "OneVersusOne") -> bool:

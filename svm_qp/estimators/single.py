@@ -13,7 +13,7 @@ from formulations import Dataset, NuRegression, OneClass, Regression
 from formulations.numerics.arrays import Array
 from svm_qp.core.expansions import Group, on_the_boundary_as_zero
 from svm_qp.estimators.base import Machine
-from svm_qp.estimators.fitting import Tasks
+from svm_qp.estimators.tasks import Tasks
 
 
 class _Single(Machine):

@@ -12,7 +12,7 @@ from sklearn.datasets import make_blobs
 
 from formulations import RBF, Laplacian, Linear, Polynomial
 from svm_qp import NotCertifiedWarning
-from svm_qp.estimators import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, fitting
+from svm_qp.estimators import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, tasks
 from svm_qp.solvers import libsvm
 
 KERNELS = [RBF(0.3), RBF(20), Laplacian(0.2), Linear(), Polynomial(3, 0.1, 1.0)]
@@ -135,13 +135,13 @@ def test_the_type_of_the_targets_does_not_change_the_problem(kind, dtype):
 @pytest.fixture
 def sets(monkeypatch):
     """The problems of each call of the pipeline."""
-    seen, attempt_all = [], fitting.attempt_all
+    seen, attempt_all = [], tasks.attempt_all
 
     def recording(problems, **arguments):
         seen.append(problems)
         return attempt_all(problems, **arguments)
 
-    monkeypatch.setattr(fitting, "attempt_all", recording)
+    monkeypatch.setattr(tasks, "attempt_all", recording)
     return seen
 
 

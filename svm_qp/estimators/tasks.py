@@ -26,7 +26,6 @@ from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt_all
 from svm_qp.core.standard_instance import StandardInstance
 from svm_qp.duality.certificate import Certificate
-from svm_qp.duality.certificate import Certificates as Certificates  # released pickles look for it here
 from svm_qp.duality.reasons import NotCertifiedWarning
 from svm_qp.runtime import threads
 from svm_qp.runtime.limits import DEFAULT_MEMORY
