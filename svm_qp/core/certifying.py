@@ -105,7 +105,7 @@ def _certify_derived(stated: Stated, given: dict[str, Any], values: Any, multipl
         return certificate
     found = bracket.named_values()
     has_model = "rho" not in found or found["rho"] > 0
-    return stated.with_shift_effect(certificate, stated.model(found)[0]) if has_model else certificate
+    return stated.with_shift_effect(certificate, found) if has_model else certificate
 
 
 @dataclass(frozen=True)

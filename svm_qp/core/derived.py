@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -86,10 +86,8 @@ class Stated:
         length = math.sqrt(max(float(np.sum(w**2)) - self._added_square(model.weights), 0.0))
         alpha = self.alpha_at(bracket.dual.best.point)
 
-        certificate = self.with_shift_effect(certificate, model)
+        certificate = self.with_shift_effect(certificate, values)
         shift.require_small_effect(certificate, primal.easier())
-        if np.any(added) and not model.refusal and math.isfinite(certificate.primal):
-            certificate = shift.with_objective(certificate, self._objective_as_given(values, unit * model.weights))
         scores = self.coordinates.rows @ w - added
         r = primal.shortfalls(scores + model.b, length)
         r = np.full_like(r, np.nan) if model.refusal else r
@@ -128,7 +126,7 @@ class Stated:
         """What a shift of the Gram matrix adds to |w|^2, which is beta' K beta."""
         return self.coordinates.shift * float(np.sum(beta**2))
 
-    def _objective_as_given(self, values: ByName, beta: Array) -> float:
+    def _objective_as_given(self, values: Mapping[str, Array], beta: Array) -> float:
         """The objective of the model with these coefficients on the Gram matrix K as it was given, without the shift.
 
         K is indefinite, so it has no factor. But the primal sees only the scores K beta and the products beta' K beta,
@@ -150,16 +148,13 @@ class Stated:
         points = tuple(map(moved, coordinates.points))
         with BUILDING:
             program = primal.stated_on(replace(coordinates, rows=moved(coordinates.rows, added), points=points))
-            point = {
-                name: cp.Constant(np.reshape(held if name == "w" else values[name], variable.shape))
-                for name, variable in program.variables.items()
-            }
-            everything = {id(program.variables[name]): value for name, value in point.items()}
-            model = {
-                id(x): everything[id(x)]
-                for part in primal.model_in(program)
-                for x in (cp.Constant(0) + part).variables()
-            }
+            named = ByName(values.items(), self.derivation.primal.aliases)
+            everything = {id(program.variables["w"]): cp.Constant(held.reshape(program.variables["w"].shape))}
+            for old, new in zip(self.program.problem.variables(), program.problem.variables(), strict=True):
+                with contextlib.suppress(KeyError):  # an older file has no slacks
+                    everything.setdefault(id(new), cp.Constant(np.reshape(named[old], new.shape)))
+            parts = (cp.Constant(0.0) + part for part in primal.model_in(program))
+            model = {id(x): everything[id(x)] for part in parts for x in part.variables()}
             objective, rules = (
                 program.problem.objective,
                 [rule.tree_copy(model) for rule in program.problem.constraints],
@@ -172,7 +167,8 @@ class Stated:
                 )
                 if math.isfinite(answer.certificate.primal):
                     return answer.certificate.primal
-        return float(objective.tree_copy(everything).value)
+        value = objective.tree_copy(everything).value
+        return math.nan if value is None else float(value)
 
     @cached_property
     def alpha(self) -> Node:
@@ -205,8 +201,11 @@ class Stated:
         point = {each: np.zeros(each.shape) for each in unknowns_in(self.alpha)} | dict(dual_point)
         return _without_dust(np.atleast_1d(dense(value_of(self.alpha, point))))
 
-    def with_shift_effect(self, certificate: Certificate, model: Model) -> Certificate:
-        """Apply the rule for a rounded Gram matrix, which is in `duality.shift`, to this model."""
+    def with_shift_effect(self, certificate: Certificate, values: Mapping[str, Array]) -> Certificate:
+        """Apply the rule for a rounded Gram matrix, which is in `duality.shift`, to the model with these values."""
+        if self.coordinates.factor is None:
+            return certificate
+        model, unit = self.model(values)
         changes = np.asarray(self.coordinates.added_scores(model.weights))
         if not changes.any():
             return certificate
@@ -215,6 +214,8 @@ class Stated:
             margin = shift.spread(np.asarray(data.y, float)[data.kept])
         else:
             margin = abs(model.b) if task == "outliers" and model.b else 1.0
+        if math.isfinite(certificate.primal) and not model.refusal:
+            certificate = shift.with_objective(certificate, self._objective_as_given(values, unit * model.weights))
         return shift.with_effect(certificate, changes, margin)
 
 

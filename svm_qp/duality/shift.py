@@ -46,7 +46,7 @@ def with_effect(certificate: Certificate, changes: Array, margin: float) -> Cert
 
 def with_objective(certificate: Certificate, objective: float) -> Certificate:
     """Record the model's objective on K as it was given. The bounds stay those of the shifted problem."""
-    return replace(certificate, shift_cost=objective - certificate.primal)
+    return replace(certificate, shift_cost=objective - certificate.primal if math.isfinite(objective) else 0.0)
 
 
 def require_small_effect(certificate: Certificate, easier: list[str]) -> None:

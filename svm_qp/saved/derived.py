@@ -46,7 +46,7 @@ def judge_derived(saved: Contents, formulation: Formulation, tol: float) -> tupl
     # Older files lack the slacks. Values in the coordinates of a kernel's factor need not fit another machine's.
     if certificate is None or (not certificate.ok and stated.coordinates.factor is not None):
         certificate = _judge_with_the_best_rest(stated, {name: values[name] for name in predicting}, tol)
-    certificate = stated.with_shift_effect(certificate, model)
+    certificate = stated.with_shift_effect(certificate, values)
 
     same = [
         np.asarray(model.labels).tolist() == np.asarray(saved.labels).tolist(),

@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(60, 3)) + 0.6 * y[:, None]
 
 
 def hinge(X, y):
-    w, b, xi = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b"), cp.Variable(len(y), name="xi")
+    w, b, xi = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b"), cp.Variable(len(y))
     return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(xi)), [cp.multiply(y, X @ w + b) >= 1 - xi, xi >= 0])
 
 
@@ -68,7 +68,7 @@ def test_an_infeasible_problem_of_a_set_is_named():
 
 
 @pytest.mark.parametrize("build", [hinge, hinge_without_slacks])
-def test_a_derived_model_on_a_rounded_gram_matrix_reports_the_model_that_predicts(build):
+def test_a_derived_model_on_a_rounded_gram_matrix_reports_the_model_that_predicts(build, tmp_path):
     K = np.exp(-0.05 * ((X[:, None] - X) ** 2).sum(axis=2)).round(3)
     problem = Custom(Dataset(K, y), build, kernel=Precomputed())
     solution = svm_qp.solve(problem)
@@ -77,5 +77,8 @@ def test_a_derived_model_on_a_rounded_gram_matrix_reports_the_model_that_predict
     assert solution.certificate.shift > 0 and abs(solution.certificate.primal / objective - 1) > 1e-5
     assert solution.objective == pytest.approx(objective, rel=1e-9)
     assert solution.margin == pytest.approx((beta @ K @ beta) ** -0.5, rel=1e-9)
+    solution.save(tmp_path / "m.json")
+    verified = svm_qp.load(tmp_path / "m.json").verify(K, y, build=build)
+    assert verified.ok and verified.primal + verified.shift_cost == pytest.approx(objective, rel=1e-9)
     for each in (problem, SoftMargin(Dataset(K, y), kernel=Precomputed())):
         assert [row.objective for row in svm_qp.compare(each, "clarabel").rows] == pytest.approx([objective] * 2)
