@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from formulations.data import checks
 from formulations.data.dataset import Columns, Dataset
+from formulations.derivation.dual import ByName
 from formulations.kernels.standard import Linear
 from formulations.liblinear import REGRESSING, LinearProblems
 from formulations.naming.pickling import Named
@@ -118,7 +119,7 @@ class _LinearMachine(Named, BaseEstimator):
         solutions = [each.solution for each in attempts]
         return _Answers(
             np.vstack([np.asarray(each.w).T for each in solutions]),
-            np.column_stack([(each.multipliers or {})["margin"] for each in solutions]),
+            np.column_stack([(each.multipliers or ByName())["margin"] for each in solutions]),
             [each.certificate for each in solutions],
             [each.complaint for each in attempts],
             [each.stats.solver for each in solutions],
