@@ -34,6 +34,8 @@ from svm_qp.solvers.gram.cache import sharing
 
 _LARGE_ENTRIES = 10**6
 """A problem whose matrix has more entries than this is worth a thread of its own."""
+_CLUSTER = 100
+"""Rows whose extent is so many times less than that of all the rows form a small cluster."""
 _VANISHING = 1e-10
 """Where |w|^2 is this small beside its terms, the margin of a nu classifier may be only rounding."""
 
@@ -107,13 +109,24 @@ class Tasks:
 
     def batches(self, memory: float, workers: int, alone: bool) -> list[range]:
         """Group the problems so that each group's matrices fit in `memory` bytes, and each worker has a group."""
-        if alone or self.classifier is None or len(self) == 1:
+        if alone or self.classifier is None or len(self) == 1 or self._need_their_own_origins():
             return [range(k, k + 1) for k in range(len(self))]
         entries = self.sizes * (np.minimum(self.sizes, self.data.X.shape[1]) if self.kernel == Linear() else self.sizes)
         shares = np.where(entries > _LARGE_ENTRIES, 1.0, entries / min(memory / 8, entries.sum() / workers))
         group = np.floor(shares.cumsum() - shares)
         edges = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(self)]
         return [range(start, stop) for start, stop in pairwise(edges)]
+
+    def _need_their_own_origins(self) -> bool:
+        """Whether some problem's rows are a small cluster, which a shared centring leaves far from 0.
+
+        The extent of a set of rows is measured along one arbitrary direction.
+        """
+        X = self.data.X
+        if self.kernel.features(X[:1]) is None:
+            return False
+        z = (X @ np.sin(np.arange(1.0, X.shape[1] + 1)))[self.rows]
+        return bool(_CLUSTER * np.min(self.segments.max(z) + self.segments.max(-z)) < np.ptp(z))
 
 
 @dataclass(frozen=True, eq=False)

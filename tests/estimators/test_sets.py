@@ -193,3 +193,16 @@ def test_an_error_names_its_pair_of_classes_and_their_rows(model, words):
         model.fit(X, y)
     assert caught.value.__notes__ == ["This is the problem of classes 'b' and 'c'."]
     assert caught.value.rows.tolist() == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("distance", [1e2, 1e4, 1e7])
+@pytest.mark.parametrize("far", [[3], [2, 3], [0, 1, 2]], ids=str)
+def test_a_pair_that_lies_far_from_other_classes_has_the_model_that_it_has_alone(far, distance):
+    X, y, _ = blobs(0)
+    X += distance * np.isin(y, far)[:, None]
+    model = SVC(kernel="linear").fit(X, y)
+    assert model.certificate_.ok and set(model.solved_by_) == {"native"}
+    for k, pair in enumerate(combinations(range(4), 2)):
+        rows = np.isin(y, pair)
+        alone = SVC(kernel="linear").fit(X[rows], y[rows])
+        np.testing.assert_allclose(model._values(X[rows])[:, k], alone.decision_function(X[rows]), atol=1e-8)
