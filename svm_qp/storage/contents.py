@@ -5,7 +5,7 @@ reader gets the same checks. Whether its claims are true is for `verify` to say.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from formulations import Custom
 from formulations.base.formulation import Formulation
 from formulations.base.side_constraint import SideConstraint
 from formulations.base.subject_to import SubjectTo
-from formulations.data import roles
+from formulations.data import checks, roles
 from formulations.data.dataset import Columns, Dataset
 from formulations.kernels.kernel import Kernel, is_precomputed
 from formulations.kernels.standard import Linear
@@ -25,7 +25,7 @@ from formulations.naming.registry import kinds_of
 from formulations.numerics.arrays import Array, Matrix
 from svm_qp.duality.certificate import Certificate
 from svm_qp.storage import fingerprint
-from svm_qp.storage.values import Json, class_named, fields_of
+from svm_qp.storage.values import Json, class_named, fields_of, read_optional, typed
 
 FORMULATIONS = {name: kind for name, kind in kinds_of(Formulation).items() if kind.has_standard_form()}  # type: ignore[type-abstract]
 _WITHOUT_CLASSES = ("Regression", "NuRegression", "OneClass")
@@ -60,6 +60,19 @@ class Training(Named):
             y=None if y is None else fingerprint.of_numbers(y, weights),
             sample_weight=None if np.all(weights == 1) else weights,
             tol=tol,
+        )
+
+    @classmethod
+    def read(cls, data: Json, tol: Json, reading: dict[str, Json]) -> "Training":
+        """Read the section "data" of a file."""
+        rows = typed("rows", data["rows"], int)
+        return cls(
+            rows=rows,
+            X=typed("X", data["X"], str),
+            y=None if data["y"] is None else typed("y", data["y"], str),
+            sample_weight=read_optional(data, "sample_weight", rows),
+            tol=checks.positive("tol", tol),
+            reading=reading,
         )
 
     @classmethod
@@ -112,7 +125,7 @@ class Problems(Named):
         if type(formulation) is Custom:
             columns = Columns(formulation.data.columns.count, formulation.data.columns.names)
             given = {
-                key: roles.Points(columns.prepare(value.value)) if isinstance(value, roles.Points) else value
+                key: replace(value, value=columns.prepare(value.value)) if isinstance(value, roles.Points) else value
                 for key, value in formulation.parameters.items()  # with a frame's columns in the order of X's
             }
             return cls("one", name, {"task": formulation.task, "kernel": formulation.kernel, **given}, *further)
@@ -245,6 +258,8 @@ class Contents(Named):
             self._check_landmarks(outputs)
         if functions.landmark_rows is not None and np.any(functions.landmark_rows >= self.training.rows):
             raise ValueError("landmark_rows must be positions of training rows.")
+        if problems.scheme != "one" and (self.claim.b is not None or problems.constraints):
+            raise ValueError("only a solution has a claim of b, or further constraints.")
         if functions.vote not in ("ovr", "ovo"):
             raise ValueError('vote must be "ovr" or "ovo".')
         if functions.sigmoids is not None:
@@ -281,7 +296,7 @@ class Contents(Named):
             is_whole = answer.intercepts is not None and (functions.landmarks is None) == (
                 functions.landmark_rows is None
             )
-            if outputs > 1 or not is_whole or self.problems.name == "Custom":
+            if outputs > 1 or not is_whole or self.problems.name == "Custom" or self.problems.constraints:
                 raise ValueError("its answer is not that of a standard form.")
         else:
             _require_shape("alpha", answer.alpha, (self.training.rows, *np.asarray(answer.alpha).shape[1:2]))
@@ -322,7 +337,8 @@ class Contents(Named):
 
     def _check_landmarks(self, outputs: int) -> None:
         landmarks, weights, rows = self.functions.landmarks, self.functions.weights, self.functions.landmark_rows
-        assert landmarks is not None
+        if landmarks is None or self.functions.shifts is not None:
+            raise ValueError("it cannot have both landmarks and shifts.")
         size = len(weights) if rows is None else len(rows)
         _require_shape("weights", weights, (size, self._classes - 1 if self.has_pairs else outputs))
         if not is_precomputed(self.problems.kernel):

@@ -106,7 +106,7 @@ def _read_sections(document: Json) -> Contents:
     keys = ("data", "problems", "claim", "answer")
     data, problems, claim, answer = (typed(key, document[key], dict) for key in keys)
     sides = typed("constraints", problems["constraints"], list)
-    rows, reading = typed("rows", data["rows"], int), typed("reading", data["reading"], dict)
+    reading = typed("reading", data["reading"], dict)
     return Contents(
         Problems(
             problems["scheme"],
@@ -117,14 +117,7 @@ def _read_sections(document: Json) -> Contents:
         ),
         read_columns(document["columns"], reading),
         read_labels(document["labels"]),
-        Training(
-            rows=rows,
-            X=typed("X", data["X"], str),
-            y=None if data["y"] is None else typed("y", data["y"], str),
-            sample_weight=read_optional(data, "sample_weight", rows),
-            tol=checks.positive("tol", claim["tol"]),
-            reading=reading,
-        ),
+        Training.read(data, claim["tol"], reading),
         _read_functions(typed("functions", document["functions"], dict)),
         Answer(
             alpha=_read_dense(answer, "alpha"),

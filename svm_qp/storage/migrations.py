@@ -37,17 +37,9 @@ Parts = tuple[Problems, Functions, Answer]
 def of_file(document: Json) -> Contents:
     """Read a document of version 1 or 2."""
     data, claim, model = (typed(key, document[key], dict) for key in ("data", "claim", "model"))
-    rows = typed("rows", data["rows"], int)
     reading = typed("reading", data["reading"], dict) | ({"schema": data["schema"]} if "schema" in data else {})
     columns, labels = read_columns(document["columns"], reading), read_labels(document["labels"])
-    training = Training(
-        rows=rows,
-        X=typed("X", data["X"], str),
-        y=None if data["y"] is None else typed("y", data["y"], str),
-        sample_weight=read_optional(data, "sample_weight", rows),
-        tol=checks.positive("tol", claim["tol"]),
-        reading=reading,
-    )
+    training = Training.read(data, claim["tol"], reading)
     readers = {"estimator": _pairs, "linear": _linear, "derived": _derived} if document["version"] == 2 else {}
     reader = next((reader for key, reader in readers.items() if key in document), _standard)
     problems, functions, answer = reader(document, model, columns, labels, training)

@@ -126,8 +126,10 @@ def read_array(key: str, section: Json, most_rows: int = _MAX_SPARSE_ROWS) -> Ma
         return np.array([typed(key, entry, str) for entry in listed]).reshape(shape)
     if kind not in _TYPES.values():
         raise ValueError(f"{key} has an unknown type.")
-    has_text = str in set(map(type, listed))
-    entries = np.array([read_number(key, entry) for entry in listed]) if has_text else read_vector(key, listed)
+    if str in set(map(type, listed)):
+        entries = np.array([math.nan if entry == "nan" else read_number(key, entry) for entry in listed])
+    else:
+        entries = read_vector(key, listed)
     return read_only(entries.reshape(shape).astype(kind))
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import warnings
 
+import cvxpy as cp
 import numpy as np
 import pytest
 import test_derived_models as derived
@@ -95,3 +96,25 @@ def test_an_unknown_way_to_predict_is_refused(tmp_path):
     edited = rewritten(V3 / "soft.json", tmp_path / "m.json", setting(("functions", "decision"), "declared"))
     with pytest.raises(ValueError, match="'decision', which perhaps a later"):
         svm_qp.load(edited)
+
+
+def test_an_estimator_cannot_claim_another_intercept(tmp_path):
+    edited = rewritten(V3 / "svc_linear.json", tmp_path / "m.json", setting(("claim", "b"), [1.0, 2.0, 3.0]))
+    with pytest.raises(ValueError, match="only a solution"):
+        svm_qp.load(edited)
+
+
+@pytest.mark.parametrize("kernel", [svm_qp.Linear(), svm_qp.RBF(0.5)])
+def test_cones_unnamed_variables_and_missing_side_data_come_back(kernel, tmp_path):
+    def conic(X, y, cost):
+        w, b = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b")
+        xi, t = cp.Variable(len(y), nonneg=True), cp.Variable()
+        rules = [cp.multiply(y, X @ w + b) >= 1 - xi, cp.SOC(t, xi)]
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + np.nansum(cost) * t), rules)
+
+    cost = np.array([3, np.nan])
+    solution = svm_qp.solve(svm_qp.Custom(svm_qp.Dataset(derived.X, derived.Y), conic, kernel=kernel, cost=cost))
+    solution.save(tmp_path / "m.json")
+    saved = svm_qp.load(tmp_path / "m.json")
+    np.testing.assert_array_equal(saved.parameters["cost"], cost)
+    assert saved.verify(derived.X, derived.Y, build=conic).ok
