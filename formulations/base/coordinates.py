@@ -1,7 +1,8 @@
 """The rows on which a primal is stated, and the way from its w back to a function of new rows.
 
 Under a kernel they are the rows of a factor L of the Gram matrix, K = L L'. A model that has a kernel form cannot
-tell them from the images of the data, by the representer theorem.
+tell them from the images of the data, by the representer theorem. Where it can, a model is stated on coefficients
+instead: each row is then a row of the identity, which stands for its own image, and no factor is needed.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ import scipy.sparse as sp
 
 from formulations.data.dataset import Dataset
 from formulations.derivation import quad_form
+from formulations.derivation.nodes import KernelMatrix
 from formulations.derivation.reading import GramFactor
 from formulations.kernels.kernel import Kernel, is_precomputed
 from formulations.numerics.arrays import Array, Matrix, dense, rows_at, used_columns
@@ -20,6 +22,8 @@ from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
 
 MAX_FACTOR_ROWS = 4_000
+_PADDING = 5
+"""Columns of zeros after the coefficients, so that their axis is not as long as that of the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,7 @@ class Coordinates:
         factor: L for the samples and the further points together; None if the kernel has explicit features.
         landmarks: What stands for the rows of L as the second argument of the kernel.
         shift: What was added to the Gram matrix's diagonal.
+        gram: The Gram matrix, if the rows are coefficients.
     """
 
     rows: Matrix
@@ -40,6 +45,7 @@ class Coordinates:
     landmarks: Matrix | None = None
     shift: float = 0.0
     _shifted: tuple[KernelSpace, Array] | None = None  # the space, if it is shifted, and the rows' positions in it
+    gram: KernelMatrix | None = None
 
     @classmethod
     def of(cls, data: Dataset, kernel: Kernel, points: Sequence[Matrix] = ()) -> "Coordinates":
@@ -64,6 +70,22 @@ class Coordinates:
         factor = GramFactor(L, lambda i, j: kernel(rows_at(rows, i), rows_at(landmarks, j)), shift)
         return cls(parts[0], (*parts[1:],), factor, landmarks, shift, shifted)
 
+    @classmethod
+    def of_coefficients(cls, data: Dataset, kernel: Kernel, points: Sequence[Matrix] = ()) -> "Coordinates":
+        """Sparse rows of the identity, under a kernel that has no explicit features."""
+        X, places = _with_points(data.X, points, is_precomputed(kernel))
+        used = np.unique(np.concatenate([data.kept, *places]))
+        gram = KernelMatrix(space := KernelSpace(kernel, X, used), len(used) + _PADDING)
+        identity = sp.eye_array(len(used), gram.width, format="csr")
+        rows, *others = (identity[np.searchsorted(used, part)] for part in (data.kept, *places))
+        return cls(rows, tuple(others), None, space.landmarks, space.diagonal_shift, gram=gram)
+
+    def scores(self, weights: Array) -> tuple[Array, float]:
+        """The rows' scores under the model with these weights, without its intercept, and its |w|^2."""
+        w = self.w_of(weights)
+        products = w if self.gram is None else self.gram.times(w).value
+        return np.asarray(self.rows @ products), float(np.sum(w * products))
+
     def added_scores(self, weights: Array) -> Array | float:
         """The rows' scores on a shifted Gram matrix, less those that the model with these weights predicts."""
         if self._shifted is None:
@@ -73,10 +95,14 @@ class Coordinates:
 
     def weights_of(self, w: Array) -> Array:
         """w itself, or the coefficients beta of the landmarks, with w = L' beta."""
+        if self.gram is not None:
+            return w[: self.gram.space.count]
         return w if self.factor is None else self.factor.coefficients(w)
 
     def w_of(self, weights: Array) -> Array:
         """The inverse of `weights_of`."""
+        if self.gram is not None:
+            return np.concatenate([weights, np.zeros((_PADDING, *weights.shape[1:]))])
         return weights if self.factor is None else np.asarray(self.factor.rows.T @ weights)
 
 

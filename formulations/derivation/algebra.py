@@ -15,6 +15,7 @@ from formulations.derivation.nodes import (
     Broadcast,
     Constraint,
     Data,
+    Gram,
     MatMul,
     Multiply,
     Node,
@@ -27,6 +28,7 @@ from formulations.derivation.nodes import (
     Take,
     Transpose,
     fold,
+    with_arguments,
     without,
 )
 from formulations.numerics.arrays import Array, stored
@@ -332,7 +334,7 @@ def rebuilt(node: Node, *args: Node) -> Node:
             return put(args[0], node.positions, node.shape)
         case Apply():
             return node.atom(*args)  # type: ignore[no-any-return, unused-ignore]
-    return node
+    return with_arguments(node, *args)
 
 
 def substituted(node: Node, values: dict[Any, Node]) -> Node:
@@ -380,6 +382,8 @@ def _sign(node: Node, *signs: int | None) -> int | None:
     if isinstance(node, Data):
         entries = stored(node.value)
         return common_sign([int(entries.max(initial=0) > 0), -int(entries.min(initial=0) < 0)])
+    if isinstance(node, Gram):
+        return None
     if isinstance(node, Apply):
         return 1 if node.atom.nonnegative else None
     if isinstance(node, Multiply | MatMul):

@@ -17,6 +17,7 @@ from formulations.derivation.nodes import (
     Apply,
     Broadcast,
     Data,
+    Gram,
     MatMul,
     Multiply,
     Node,
@@ -86,6 +87,10 @@ class Evaluation:
                 return node.value if node.literal else np.reshape(dense(node.source.value), node.shape)
             case Transpose():
                 return args[0].T
+            case Gram():
+                product = node.K.times(args[0])
+                self._product_errors[node] = product.error + EPS / 2 * product.size  # its argument is a variable
+                return product.value
             case MatMul() if len(node.shape) == 1 and self._is_compensated(args[0]):
                 value, self._product_errors[node], _ = compensated.product(*args)
                 return value
@@ -116,6 +121,8 @@ class Evaluation:
                 return node.error * np.abs(value) if node.error else 0.0
             case Transpose():
                 return np.transpose(errors[0])
+            case Gram():
+                return self._product_errors[node]
             case MatMul():
                 return self._product_error(node, args, errors)
         args = list(map(dense, args))
@@ -188,6 +195,7 @@ def _subgradient(node: Apply, at: Evaluation) -> list[Array]:
 class Jacobians:
     """Sparse Jacobians with a column for each entry of these unknowns, end to end. Other unknowns count as constant.
 
+    So does a product with a Gram matrix, which is never formed.
     `slopes` gives an atom's derivative in each of its arguments. By default that is a subgradient at the point.
     """
 
@@ -221,7 +229,7 @@ class Jacobians:
         if isinstance(node, Unknown) and node in self.starts:
             own = sp.eye_array(node.size, self.width, k=self.starts[node], format="csr")
             return (own + own[every_position(node.shape).T.ravel()]) / 2 if node.symmetric else own
-        if all(each is None for each in J):
+        if isinstance(node, Gram) or all(each is None for each in J):
             return None
         match node:
             case Add():

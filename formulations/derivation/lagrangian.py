@@ -17,6 +17,7 @@ from formulations.derivation.nodes import (
     Apply,
     Broadcast,
     Constraint,
+    Gram,
     MatMul,
     Multiply,
     Node,
@@ -139,6 +140,8 @@ def adjoint(node: Node, weight: Node) -> list[tuple[Node, Node]]:
                     al.multiply(al.broadcast(node.args[1], first.shape, (0,)), al.broadcast(weight, first.shape, (1,))),
                 )
             ]
+        case Gram():  # the weight on a vector of a feature space is held as coefficients too
+            return [(first, weight)]
         case Transpose():
             return [(first, al.transpose(weight))]
         case Sum():

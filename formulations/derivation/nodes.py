@@ -16,6 +16,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from formulations.numerics.arrays import Array
+from formulations.numerics.rounding import Measured
+from formulations.standard_form.space import Space
 
 Shape: TypeAlias = tuple[int, ...]
 Result = TypeVar("Result")
@@ -183,6 +185,37 @@ class Put(Node, metaclass=_Shared):
         self.positions = positions
 
 
+class KernelMatrix:
+    """The Gram matrix K of some points, padded with zeros to a width. It is only ever multiplied by.
+
+    Attributes:
+        space: Gives the products from the kernel's own values.
+    """
+
+    def __init__(self, space: Space, width: int) -> None:
+        self.space, self.width = space, width
+        self._latest: tuple[Array, Measured] | None = None
+
+    def times(self, v: Array) -> Measured:
+        """K v with its rounding. The latest product is kept, since a certificate asks for it several times."""
+        own = v[: self.space.count]
+        mantissa, exponent = np.frexp(own.flat[np.abs(own).argmax()])
+        unit = np.ldexp(np.sign(mantissa) or 1.0, exponent)  # dividing by it is exact
+        if self._latest is None or not np.array_equal(self._latest[0], own / unit):
+            self._latest = own / unit, self.space.measure_scores(own / unit)
+        found, padding = self._latest[1], [(0, self.width - len(own))] + [(0, 0)] * (v.ndim - 1)
+        parts = unit * found.value, abs(unit) * found.error, abs(unit) * found.size
+        return Measured(*(np.pad(part, padding) for part in parts))
+
+
+class Gram(Node, metaclass=_Shared):
+    """K times the coefficients of vectors in a feature space: their inner products with each of its points."""
+
+    def __init__(self, arg: Node, K: KernelMatrix) -> None:
+        super().__init__(arg.shape, arg)
+        self.K = K
+
+
 class Apply(Node, metaclass=_Shared):
     """A convex or concave atom, of arguments of one shape."""
 
@@ -226,6 +259,27 @@ class Problem:
     @property
     def unknowns(self) -> list[Unknown]:
         return unknowns_in(*self.parts)
+
+
+def with_arguments(node: Node, *args: Node) -> Node:
+    """The same operation on other arguments, with nothing simplified."""
+    match node:
+        case _ if args == node.args:
+            return node
+        case Sum():
+            return Sum(args[0], node.over)
+        case Broadcast():
+            return Broadcast(args[0], node.shape, node.over)
+        case Take():
+            return Take(args[0], node.positions)
+        case Put():
+            return Put(args[0], node.positions, node.shape)
+        case Gram():
+            return Gram(args[0], node.K)
+        case Apply():
+            return Apply(node.atom, *args)
+    kind: Callable[..., Node] = type(node)
+    return kind(*args)
 
 
 def without(shape: Shape, axes: Shape) -> Shape:

@@ -113,7 +113,8 @@ class Primal:
         source: The user's cvxpy problem.
         as_read: Each of its constraints by its id, as it was read before loops were stacked.
             A cone whose multiplier is a `ConePart` has no entry.
-        factor: Under a kernel, the rows that the problem was stated on.
+        factor: Under a kernel, the factor of the Gram matrix that the problem was stated on, if it was.
+        as_stated: If inner products were put into `problem`, the primal as it was before.
     """
 
     problem: Problem
@@ -126,6 +127,7 @@ class Primal:
     source: "cp.Problem"
     as_read: dict[int, Constraint]
     factor: GramFactor | None = None
+    as_stated: "Primal | None" = None
 
 
 class Letters:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from formulations.base.coordinates import Coordinates
 from formulations.data import checks
 from formulations.derivation.derivation import derive
 from formulations.derivation.dual import is_problem, primal_of
@@ -51,7 +52,10 @@ def certify(
     require_formulation(formulation)
     if (unchecked := standing(formulation)) is None:
         given = {"w": w, "b": b, "alpha": alpha, "prices": prices}
-        return _certify_derived(Stated.of(formulation), given, values, multipliers, checks.positive("tol", tol))
+        stated = Stated.without_factor(formulation)
+        if stated is None or (values and np.shape(dict(values).get("w", ())) != stated.program.variables["w"].shape):
+            stated = Stated.of(formulation)
+        return _certify_derived(stated, given, values, multipliers, checks.positive("tol", tol))
     if values is not None or multipliers is not None:
         raise ValueError("values and multipliers are for a cvxpy problem. For a formulation, give alpha, w or both.")
     tol, data = checks.positive("tol", tol), formulation.data
@@ -100,7 +104,7 @@ def _certify_derived(stated: Stated, given: dict[str, Any], values: Any, multipl
         multipliers["margin"] = checks.vector("alpha", given["alpha"], len(formulation.data))[formulation.data.kept]
     if not (values or multipliers):
         raise ValueError("certify needs an answer to judge: give alpha, w or both.")
-    bracket, certificate = judging.bracket_and_certificate(stated.derivation, values, multipliers, tol)
+    bracket, certificate = stated.judge(values, multipliers, tol)
     if stated.coordinates.factor is None or math.isinf(certificate.relative_gap):
         return certificate
     found = bracket.named_values()
@@ -166,8 +170,10 @@ def check_duality(primal_solution: Solution, dual_solution: Solution, *, tol: fl
 
     x, z = first._point, second._point
     if first._is_derived or second._is_derived:
-        coordinates = primal_side(first.formulation).coordinates()
-        apart, *lengths = (float(np.linalg.norm(coordinates.w_of(w))) for w in (x.w - z.w, x.w, z.w))
+        model = primal_side(first.formulation)
+        make = Coordinates.of if first._model.landmarks is None else Coordinates.of_coefficients
+        coordinates = make(model.data, model.kernel, model.further_points())
+        apart, *lengths = (math.sqrt(max(coordinates.scores(w)[1], 0.0)) for w in (x.w - z.w, x.w, z.w))
     else:
         apart, *lengths = (math.sqrt(form.space.squared_norm(w)) for w in (x.w - z.w, x.w, z.w))
     alpha_error = float(np.abs(x.alpha - z.alpha).max() / (np.abs([x.alpha, z.alpha]).max() or 1.0))

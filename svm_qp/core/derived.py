@@ -2,12 +2,15 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from formulations.base.coordinates import Coordinates
 from formulations.base.formulation import Formulation
@@ -16,9 +19,10 @@ from formulations.derivation.constants import are_equal
 from formulations.derivation.derivation import Derivation, derive
 from formulations.derivation.dual import ByName, primal_of
 from formulations.derivation.evaluation import Point, value_of
-from formulations.derivation.nodes import Data, MatMul, Node, Sum, unknowns_in
+from formulations.derivation.inner_products import agrees_on_features, with_kernels
+from formulations.derivation.nodes import Data, MatMul, Node, Sum, unknowns_in, walk
 from formulations.derivation.program import BUILDING, Program
-from formulations.derivation.reading import Part
+from formulations.derivation.reading import Part, Primal
 from formulations.kernels.standard import Linear
 from formulations.numerics.arrays import Array, Matrix, checksum, dense, read_only
 from formulations.standard_form.form import Candidate
@@ -32,6 +36,8 @@ from svm_qp.duality.certificate import Certificate
 from svm_qp.runtime import limits
 from svm_qp.solvers.base import Settings
 from svm_qp.solvers.derived.bracket import Bracket
+from svm_qp.solvers.derived.judging import bracket_and_certificate
+from svm_qp.solvers.registry import NATIVE
 from svm_qp.stats import Stats
 
 
@@ -42,18 +48,76 @@ class Stated:
     formulation: Formulation
     coordinates: Coordinates
     program: Program
+    primal: Primal
 
     @classmethod
     def of(cls, formulation: Formulation) -> "Stated":
+        """State it on explicit features, or under a kernel without any on a factor of the Gram matrix."""
         primal = primal_side(formulation)
         primal.require_kernel_form()
-        coordinates = primal.coordinates()
+        return cls._on(formulation, primal.coordinates())
+
+    @classmethod
+    def _on(cls, formulation: Formulation, coordinates: Coordinates) -> "Stated":
         with BUILDING:
-            return cls(formulation, coordinates, primal.stated_on(coordinates))
+            program = primal_side(formulation).stated_on(coordinates)
+        return cls(
+            formulation, coordinates, program, replace(primal_of(program, is_svm=True), factor=coordinates.factor)
+        )
+
+    @classmethod
+    def without_factor(cls, formulation: Formulation) -> "Stated | None":
+        """State it on a kernel's own values, if it has only X @ w and |w|^2 and the native solver takes its dual."""
+        model, kernel = primal_side(formulation), formulation.kernel
+        if kernel.features(formulation.data.X[:1]) is not None or not NATIVE.version():
+            return None
+        model.require_kernel_form()
+        coordinates = Coordinates.of_coefficients(formulation.data, kernel, model.further_points())
+        if (gram := coordinates.gram) is None or gram.space.is_shifted:
+            return None
+        R = np.random.default_rng(0).normal(size=(gram.width, model.shown_coordinates().rows.shape[1]))
+        rows, *points = (sp.csr_array(block @ R) for block in (coordinates.rows, *coordinates.points))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                probe = cls._on(formulation, Coordinates(rows, tuple(points))).primal.problem
+                if any(_has_dense_points(node, R.shape[1]) for node in walk(*probe.parts)):
+                    return None
+                stated = cls._on(formulation, coordinates)
+            if not agrees_on_features(stated.primal.problem, probe, {gram.width: R}):
+                return None
+            problem = with_kernels(stated.primal.problem, {gram.width: gram})
+        except Exception:  # the function was not written for sparse rows, or uses them in another way
+            return None
+        unknown_of = dict(zip(problem.constraints, stated.primal.unknown_of.values(), strict=True))
+        primal = replace(stated.primal, problem=problem, unknown_of=unknown_of, as_stated=stated.primal)
+        stated = replace(stated, primal=primal)
+        return stated if stated._instance.box_qp else None
+
+    def instance(self, both: bool = False) -> DerivedInstance:
+        """The problem for the pipeline. With `both`, its dual is solved by itself too."""
+        instance = copy(self._instance)
+        instance.both |= both
+        if self.coordinates.gram is not None:
+            instance.for_cvxpy = cache(lambda: Stated.of(self.formulation).instance(both))
+        return instance
+
+    @cached_property
+    def _instance(self) -> DerivedInstance:
+        return DerivedInstance(self.derivation, self.solution, self.formulation.side, formulation=self.formulation)
+
+    def judge(self, values: Any, multipliers: Any, tol: float) -> tuple[Bracket, Certificate]:
+        """Certify anyone's values and multipliers. Without a factor, the native solver proposes what they leave out."""
+
+        @cache
+        def optimum() -> Bracket:
+            return run(self._instance, Call("native"), Settings(tol, limits.current().deadline))[0].verdict.bracket
+
+        rest = optimum if self.coordinates.gram else None
+        return bracket_and_certificate(self.derivation, values, multipliers, tol, rest)
 
     @cached_property
     def derivation(self) -> Derivation:
-        return derive(replace(primal_of(self.program, is_svm=True), factor=self.coordinates.factor))
+        return derive(self.primal)
 
     def model(self, values: Any) -> tuple[Model, float]:
         """The decision function at these values of the variables, and what w and b were divided by to give it."""
@@ -81,15 +145,14 @@ class Stated:
         formulation, primal = self.formulation, primal_side(self.formulation)
         data, values = formulation.data, bracket.named_values()
         model, unit = self.model(values)
-        w = self.coordinates.w_of(model.weights)
+        scores, square = self.coordinates.scores(model.weights)
         added = self.coordinates.added_scores(model.weights)
-        length = math.sqrt(max(float(np.sum(w**2)) - self._added_square(model.weights), 0.0))
+        length = math.sqrt(max(square - self._added_square(model.weights), 0.0))
         alpha = self.alpha_at(bracket.dual.best.point)
 
         certificate = self.with_shift_effect(certificate, values)
         shift.require_small_effect(certificate, primal.easier())
-        scores = self.coordinates.rows @ w - added
-        r = primal.shortfalls(scores + model.b, length)
+        r = primal.shortfalls(scores - added + model.b, length)
         r = np.full_like(r, np.nan) if model.refusal else r
         on_margin = np.abs(r) <= 1e-7 * (1 + np.abs(r).max())
         is_wrong = (r > 1) & (formulation.task == "classify")
@@ -217,6 +280,11 @@ class Stated:
         if math.isfinite(certificate.primal) and not model.refusal:
             certificate = shift.with_objective(certificate, self._objective_as_given(values, unit * model.weights))
         return shift.with_effect(certificate, changes, margin)
+
+
+def _has_dense_points(node: Node, width: int) -> bool:
+    """Whether this is a dense array of many points, which on rows of the identity would be as large as K."""
+    return isinstance(node, Data) and width in node.shape and node.size > 8 * width and not sp.issparse(node.value)
 
 
 def _combinations(term: Node, rows: Matrix) -> Iterator[tuple[bool, Node]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
+from formulations.base.coordinates import MAX_FACTOR_ROWS
 from formulations.base.formulation import Formulation
 from formulations.derivation.derivation import Derivation
 from formulations.liblinear import is_crammer_singer
@@ -48,8 +49,12 @@ class DerivedInstance(Instance[Bracketed]):
         solution: Reads an answer back. A formulation makes a model of it.
         both: Solve the dual by itself, even where the primal's multipliers would do.
         formulation: What stated the problem. The native solver has a method of its own for Crammer and Singer's.
+
+    Attributes:
+        for_cvxpy: Under a kernel, gives the same problem on a factor of the Gram matrix, which cvxpy's solvers need.
     """
 
+    for_cvxpy: Callable[[], "DerivedInstance"] | None = None
     remedy_without_bounds = (
         "Scale the numbers, and see that the optimum is attained and that some point has room to spare."
     )
@@ -74,11 +79,13 @@ class DerivedInstance(Instance[Bracketed]):
         suits_native = self.box_qp.suits_native if self.box_qp else not misfit
         cone = cone_of(derived.simplified, derived.dual)
         self.structure = Structure("this problem", cone, not misfit, True, misfit, suits_native)
-        self.full_tries = 2 if suits_native else 1  # the translation for the native solver may fall short
+        # The translation for the native solver may fall short.
+        self.full_tries = 2 if suits_native and not self._is_large else 1
 
     def propose(self, solver: Solver, settings: Settings) -> Sequence[Proposal[Bracket]]:
         if isinstance(solver, CvxpySolver):
-            return [propose_both(self.derived, solver, settings, self.unit, self.both)]
+            derived = (self.for_cvxpy() if self.for_cvxpy else self).derived
+            return [propose_both(derived, solver, settings, self.unit, self.both)]
         if self.joint:
             return [propose_crammer_singer(self.derived, self.joint)]
         assert self.box_qp is not None  # or the solver would have refused
@@ -94,8 +101,10 @@ class DerivedInstance(Instance[Bracketed]):
 
     def require_optimum(self, k: int, verdict: Bracketed, settings: Settings) -> None:
         has_optimum = isinstance(verdict.bracket, NativeBracket) and verdict.bracket.has_bounds
-        if not (has_optimum or settings.expired or Reason.MISREAD in verdict.certificate.codes):
-            refuse_if_proved(self.derived.primal, CLARABEL, replace(settings, tol=1e-12))
+        if not (has_optimum or settings.expired or Reason.MISREAD in verdict.certificate.codes or self._is_large):
+            refuse_if_proved(
+                (self.for_cvxpy() if self.for_cvxpy else self).derived.primal, CLARABEL, replace(settings, tol=1e-12)
+            )
 
     def refine(self, verdict: Bracketed, solver: Solver, settings: Settings) -> tuple[Bracketed, str]:
         """The native solver's answer has its form's finish first. That on the stated problem follows if it must."""
@@ -110,7 +119,17 @@ class DerivedInstance(Instance[Bracketed]):
         return verdict, "settled" if verdict.certificate.ok else "unsettled"
 
     def read_back(self, k: int, verdict: Bracketed, stats: Stats) -> Solution:
-        return self.solution(verdict.bracket, verdict.certificate, stats)
+        owner = self.for_cvxpy() if self.for_cvxpy and verdict.bracket.derived is not self.derived else self
+        return owner.solution(verdict.bracket, verdict.certificate, stats)
+
+    @property
+    def _is_large(self) -> bool:
+        """Whether it has a Gram matrix that is too large to factor."""
+        kernels = self.box_qp.kernels.values() if self.box_qp else ()
+        return any(K.space.count > MAX_FACTOR_ROWS for K in kernels)
+
+    def seconds_for_cvxpy(self) -> float:
+        return math.inf if self._is_large else 0.0
 
     def easier(self, k: int) -> list[str]:
         return ["scale the numbers"]

@@ -134,8 +134,7 @@ def state(problem: Solvable, earlier: Solution | None = None, *, both: bool = Fa
     formulation = require_formulation(problem)
     if (unchecked := standing(formulation)) is not None:
         return StandardInstance.of(formulation, earlier, unchecked)
-    stated = Stated.of(formulation)
-    return DerivedInstance(stated.derivation, stated.solution, formulation.side, both, formulation)
+    return (Stated.without_factor(formulation) or Stated.of(formulation)).instance(both)
 
 
 def _is_slow_to_state(problem: Solvable) -> bool:

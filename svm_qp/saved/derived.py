@@ -9,6 +9,7 @@ import numpy as np
 from cvxpy import Problem
 from cvxpy.error import DCPError
 
+from formulations.base.coordinates import MAX_FACTOR_ROWS
 from formulations.base.formulation import Formulation
 from formulations.derivation import algebra as al
 from formulations.derivation.atoms.powers import SQUARE
@@ -20,7 +21,7 @@ from svm_qp.core.solving import attempt
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Fault, Reason
 from svm_qp.solvers.base import Settings
-from svm_qp.solvers.derived.judging import bracket_and_certificate, judge
+from svm_qp.solvers.derived.judging import judge
 from svm_qp.solvers.derived.proposals import solved
 from svm_qp.solvers.via_cvxpy.builtin import CLARABEL, OSQP
 from svm_qp.storage.contents import Contents
@@ -29,7 +30,15 @@ from svm_qp.storage.fingerprint import are_same_rows
 
 def judge_derived(saved: Contents, formulation: Formulation, tol: float) -> tuple[Certificate | None, list[Fault]]:
     """Certify the file's values and multipliers, with w from the weights that predict, and list what else is false."""
-    functions, stated = saved.functions, Stated.of(formulation)
+    if stated := Stated.without_factor(formulation):
+        certificate, faults = _judge_as(stated, saved, tol)
+        if (certificate and certificate.ok and not faults) or stated.coordinates.rows.shape[0] > MAX_FACTOR_ROWS:
+            return certificate, faults
+    return _judge_as(Stated.of(formulation), saved, tol)
+
+
+def _judge_as(stated: Stated, saved: Contents, tol: float) -> tuple[Certificate | None, list[Fault]]:
+    functions = saved.functions
     values, multipliers = dict(saved.answer.values or {}), saved.answer.multipliers
     predicting = {"w", "b", "rho"}.intersection(stated.program.variables)
     if not are_same_rows(functions.landmarks, stated.coordinates.landmarks) or not predicting <= {"w", *values}:
@@ -41,8 +50,10 @@ def judge_derived(saved: Contents, formulation: Formulation, tol: float) -> tupl
     certificate, found_alpha = None, None
     if set(values) == set(stated.derivation.primal.variables):
         with contextlib.suppress(ValueError):  # another function has other constraints
-            bracket, certificate = bracket_and_certificate(stated.derivation, values, multipliers, tol)
+            bracket, certificate = stated.judge(values, multipliers, tol)
             found_alpha = stated.alpha_at(bracket.dual.best.point) if certificate.ok else None
+    if certificate is None and stated.coordinates.gram is not None:
+        return None, [(Reason.OTHER_MODEL, {})]
     # Older files lack the slacks. Values in the coordinates of a kernel's factor need not fit another machine's.
     if certificate is None or (not certificate.ok and stated.coordinates.factor is not None):
         certificate = _judge_with_the_best_rest(stated, {name: values[name] for name in predicting}, tol)
@@ -71,7 +82,9 @@ def _alpha_faults(saved: Contents, stated: Stated, certificate: Certificate, fou
     allowed = 2 * math.sqrt(max(certificate.tol, 1e-9)) * (float(np.linalg.norm(alpha)) or 1.0)
     if found is not None and np.linalg.norm(found.ravel() - alpha.ravel()) <= allowed:
         return
-    if not (distance := _distance_to_optimal_alpha(stated, alpha, certificate.primal, allowed)) <= allowed:
+    if stated.coordinates.gram is not None:
+        yield Reason.FALSE_CLAIM, {"claimed": "an optimal alpha", "found": "another"}
+    elif not (distance := _distance_to_optimal_alpha(stated, alpha, certificate.primal, allowed)) <= allowed:
         yield (
             Reason.FALSE_CLAIM,
             {"claimed": "an optimal alpha", "found": f"one at a distance of {distance:.3g} from it"},

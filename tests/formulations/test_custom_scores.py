@@ -208,7 +208,7 @@ COORDINATES = {
     "a square until far out": lambda X, w: cp.sum(cp.huber(w, 1e9)),
     "a weight on a flat piece": lambda X, w: X.shape[1] * cp.pos(cp.norm(w) - 1e9),
     "a tiny term": lambda X, w: 1e-14 * cp.sum(w),
-    "only at the real width": lambda X, w: cp.norm1(w) if X.shape[1] in (10, N) else 0,
+    "only at the real width": lambda X, w: cp.norm1(w) if X.shape[1] in (10, N, N + 5) else 0,
 }
 
 

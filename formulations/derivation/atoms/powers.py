@@ -24,6 +24,8 @@ from formulations.derivation.nodes import (
     Constraint,
     Data,
     Factor,
+    Gram,
+    KernelMatrix,
     Node,
     Number,
     Sum,
@@ -103,6 +105,37 @@ class Power(Atom):
 
 
 SQUARE = Power(2.0)
+
+
+@dataclass(frozen=True)
+class InnerSquare(Atom):
+    """The terms beta_j (K beta)_j of |w|^2, for w = sum_j beta_j phi(x_j). The second argument is K beta."""
+
+    K: KernelMatrix
+
+    settings = 1
+
+    def __call__(self, *args: Node) -> Node:
+        scalar, x = al.split_scalar(args[0])
+        return al.multiply(al.multiply(scalar, scalar), Apply(self, x, Gram(x, self.K)))
+
+    def value(self, *x: Array) -> Array:
+        return np.asarray(x[0] * x[1])
+
+    def slopes(self, *x: Array) -> list[Array]:
+        return [2 * x[1], np.zeros(x[1].shape)]
+
+    def error(self, x: list[Array], errors: list[Array]) -> Array:
+        return np.asarray(np.abs(x[0]) * errors[1] + errors[0] * (np.abs(x[1]) + errors[1]))
+
+    def write(self, extra: list[Any], *x: Any) -> Any:
+        raise TypeError("cvxpy takes a kernel problem only on a factor of its Gram matrix.")
+
+    def conjugate(self, m: Node, *x: Node) -> Conjugate:
+        """As for a square, with a constant weight."""
+        nu = Unknown(m.shape)
+        term = al.scale(-0.25, al.total(al.divide(self(nu), m)))
+        return Conjugate([nu], [(x[0], nu)], term, argument=(x[0], al.divide(nu, al.scale(2.0, m))))
 
 
 def at_rest(d: Node) -> Constraint:

@@ -20,7 +20,7 @@ def certify(primal: Primal, x: Standing, lagrangian: Lagrangian, tol: float, kkt
     There are no bounds if our reading of the problem differs from cvxpy's own values of it.
     """
     region, sense = lagrangian.region, lagrangian.region.problem.sense
-    if how := disagreement(primal, x.point):
+    if how := disagreement(primal.as_stated or primal, x.point):
         bounds = sense * math.inf, -sense * math.inf
         void = Certificate(*bounds, math.inf, 0.0, tol, "", kkt, np.zeros(0), False, sense=sense)
         return void.faulted(Reason.MISREAD, how=how)

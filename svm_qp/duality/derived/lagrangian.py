@@ -7,6 +7,7 @@ Putting a linear minorant in the place of each atom leaves a function below the 
 
 whose least value is the bound. The terms q_j x_j^2 are the squares of bare variables, as in |w|^2. The coefficients
 come from pushing each weight down the expressions, as reverse-mode differentiation does. Nothing is simplified.
+Under a kernel, w and its g hold coefficients of the points, and the kernel gives their inner products.
 """
 
 import math
@@ -17,13 +18,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from formulations.derivation.atoms.powers import SQUARE, QuadraticForm
+from formulations.derivation.atoms.powers import SQUARE, InnerSquare, QuadraticForm
 from formulations.derivation.evaluation import Ball, Evaluation, Point, value_of
 from formulations.derivation.nodes import (
     Add,
     Apply,
     Broadcast,
     Constraint,
+    Gram,
+    KernelMatrix,
     MatMul,
     Multiply,
     Node,
@@ -117,7 +120,7 @@ class Lagrangian:
         elif isinstance(atom, QuadraticForm):
             self._arriving[factored(node)].append(weight)
             self._forms.append((node, float(m.value + m.error)))
-        elif atom == SQUARE and isinstance(first, Unknown) and not first.symmetric:
+        elif (atom == SQUARE or isinstance(atom, InnerSquare)) and isinstance(first, Unknown) and not first.symmetric:
             self.q[first] = np.maximum(m.value - m.error, 0.0)
         else:
             count = len(node.args) - atom.settings
@@ -158,7 +161,9 @@ class Lagrangian:
     def least_value(self, answer: Point) -> Bound:
         """The lower bound. Where a variable has no stated bound, rounding is charged at the size of the answer."""
         with np.errstate(all="ignore"):
-            parts = [*self._constants, *(self._least_in(x, answer[x]) for x in self.g)]
+            kernels = {node.args[0]: node.K for node in walk(*self.region.problem.parts) if isinstance(node, Gram)}
+            least = (self._least_under(kernels[x], x) if x in kernels else self._least_in(x, answer[x]) for x in self.g)
+            parts = [*self._constants, *least]
             charges = [weight * self._indefiniteness(form, answer) for form, weight in self._forms if weight]
         values = [float(part.value) for part in parts]
         if not all(map(math.isfinite, values)):
@@ -189,6 +194,18 @@ class Lagrangian:
         unrounded = np.where(quadratic > linear, -(g.value**2) / (4 * q), np.where(self.is_negligible(x), 0.0, least))
         error = (unrounded - least).sum() + (sum_error(x.size) + 2 * EPS) * np.abs(least).sum()
         return Ball(unrounded.sum() if np.isfinite(least).all() else np.array(-math.inf), error)
+
+    def _least_under(self, K: KernelMatrix, w: Unknown) -> Ball:
+        """The least value of q |w|^2 + <g, w> in a feature space, where g holds coefficients: -g'Kg / 4q."""
+        g, q = self.g[w], self.q.get(w, np.zeros(w.shape)).min(axis=0)
+        if not (np.all(q > 0) and np.isfinite(g.value).all()):
+            return Ball(np.array(-math.inf), np.zeros(()))
+        Kg, lengths = K.times(g.value), np.sqrt(np.abs(K.space.diagonal()))
+        terms = g.value * Kg.value
+        doubt = np.abs(g.value) * Kg.error + 2 * g.error * (np.abs(Kg.value) + Kg.error)
+        error = (doubt + (g.value.shape[0] ** 0.5 + 16) * EPS * np.abs(terms)).sum(axis=0)
+        error = error + (lengths @ g.error[: len(lengths)]) ** 2
+        return Ball(-np.sum(terms.sum(axis=0) / (4 * q)), np.sum(error / (4 * q)))
 
     def _indefiniteness(self, form: Apply, answer: Point) -> float:
         """How far x'Px can lie below |Fx|^2, for x within the stated bounds, where P = F'F only nearly.
@@ -262,6 +279,8 @@ def _adjoint(node: Node, weight: Node) -> list[tuple[Node, Node]]:
             return [(first, MatMul(weight, Transpose(last)))]
         case MatMul() if last.constant:
             return [(first, Multiply(Broadcast(last, first.shape, (0,)), Broadcast(weight, first.shape, (1,))))]
+        case Gram():
+            return [(first, weight)]
         case Transpose():
             return [(first, Transpose(weight))]
         case Sum():

@@ -10,7 +10,6 @@ from formulations.derivation.evaluation import Point
 from formulations.derivation.nodes import (
     Add,
     Apply,
-    Broadcast,
     Constraint,
     Data,
     MatMul,
@@ -18,12 +17,9 @@ from formulations.derivation.nodes import (
     Node,
     Number,
     Problem,
-    Put,
-    Sum,
-    Take,
-    Transpose,
     fold,
     walk,
+    with_arguments,
 )
 from formulations.numerics.arrays import stored
 from svm_qp.duality.derived.lagrangian import Lagrangian
@@ -70,17 +66,7 @@ def recession(problem: Problem) -> Problem:
                 return _slope_at_infinity(node, moving, rules)
             case Add():
                 return Add(*map(homogeneous, args))
-            case Multiply() | MatMul() | Transpose():
-                return type(node)(*args)
-            case Sum():
-                return Sum(args[0], node.over)
-            case Broadcast():
-                return Broadcast(args[0], node.shape, node.over)
-            case Take():
-                return Take(args[0], node.positions)
-            case Put():
-                return Put(args[0], node.positions, node.shape)
-        raise ValueError(f"The checker has no rule for the slope of {type(node).__name__} at infinity.")
+        return with_arguments(node, *args)
 
     done: dict[Node, Node] = {}
     objective = homogeneous(fold(problem.objective, step, done))

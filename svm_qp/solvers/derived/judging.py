@@ -4,7 +4,7 @@ What is left out is filled in by Clarabel, with the rest held fixed. It only pro
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,21 @@ def judge(derived: Derivation, values: Any, multipliers: Any, tol: float) -> Cer
 
 
 def bracket_and_certificate(
-    derived: Derivation, values: Any, multipliers: Any, tol: float
+    derived: Derivation, values: Any, multipliers: Any, tol: float, optimum: Callable[[], Bracket] | None = None
 ) -> tuple[Bracket, Certificate]:
-    """The certificate of `judge`, with the completed points at which its bounds were taken."""
+    """The certificate of `judge`, with the completed points at which its bounds were taken.
+
+    For a problem that Clarabel cannot take, `optimum` gives the points from which missing entries are copied.
+    """
     primal, bracket = derived.primal, Bracket(derived)
     x = _given("values", values, ByName(primal.variables.items(), primal.aliases))
     prices = _given("multipliers", multipliers, ByName(primal.multipliers.items(), primal.aliases))
-    _complete(bracket.primal, x)
-    _complete(bracket.dual, in_dual(derived, prices))
+    if optimum is None:
+        _complete(bracket.primal, x)
+        _complete(bracket.dual, in_dual(derived, prices))
+    else:
+        bracket.primal.propose(_filled(bracket.primal, x, lambda: optimum().primal))
+        bracket.dual.propose(_filled(bracket.dual, in_dual(derived, prices), lambda: optimum().dual))
 
     certificate = bracket.certificate(tol)
     if math.isfinite(certificate.primal) and not (moved := _distance(x, bracket.primal.best.point)) <= tol:
@@ -81,6 +88,11 @@ def _assign(name: str, part: Part | ConePart, value: Any, point: dict[Unknown, A
     if np.squeeze(array).shape != part.node.shape:
         raise ValueError(f"{name} must have shape {part.shape}, not {array.shape}.")
     part.assign(point, checks.vector(name, array.ravel(), array.size))
+
+
+def _filled(side: Side, given: Point, other: Callable[[], Side]) -> Point:
+    point = {each: given.get(each, np.full(each.shape, np.nan)) for each in side.region.jacobians.unknowns}
+    return {x: np.where(np.isnan(v), other().best.point[x], v) if np.isnan(v).any() else v for x, v in point.items()}
 
 
 def _complete(side: Side, given: Point) -> None:

@@ -121,7 +121,8 @@ class CvxpySolver(Solver):
         except BaseException as error:  # each solver has errors of its own, and a panic in Rust is no Exception
             if settings.options:
                 raise ValueError(f"{self.name} refused to run with options={settings.options!r}: {error}") from error
-            if not isinstance(error, TypeError | ValueError | OverflowError | cp.SolverError):
+            is_panic = type(error).__name__ == "PanicException"
+            if not (is_panic or isinstance(error, TypeError | ValueError | OverflowError | cp.SolverError)):
                 raise
             return Proposal(None, "failed", build_seconds=built - started, message=str(error), is_empty=True)
         solution = chain.invert(self.inspect(raw), inverse)

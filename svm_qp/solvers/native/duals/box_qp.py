@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from formulations.derivation import algebra as al
 from formulations.derivation.atoms.piecewise import ABS, POSITIVE_PART, is_atom
 from formulations.derivation.atoms.powers import SQUARE
-from formulations.derivation.nodes import Node, Problem, Unknown, walk
+from formulations.derivation.nodes import KernelMatrix, Node, Problem, Unknown, walk
 from formulations.numerics.arrays import Array, stored
 from svm_qp.solvers.native.duals.linearising import Linearisation, MisfitError, Rows, entries_in
 
@@ -31,6 +31,7 @@ class BoxQP:
     Attributes:
         places: Of each equality, its position among all entries of the dual's constraints.
         pairs: Two rows of positions in z. The entries of a pair pull opposite ways, so one of them is to be 0.
+        kernels: For each stretch of v that holds coefficients in a feature space, where it starts and its K.
     """
 
     maps: Linearisation
@@ -45,10 +46,13 @@ class BoxQP:
     g: Array
     places: Array
     pairs: Array
+    kernels: dict[int, KernelMatrix]
 
     @property
     def suits_native(self) -> bool:
         """Not if it is small. Nor if v is long and each unknown enters little of it, which suits a sparse factor."""
+        if self.kernels:  # no other solver works on the kernel's own values
+            return True
         if len(self.p) - MOST_EQUALITIES < _LEAST_UNKNOWNS:
             return False
         entries = self.v.direct.nnz + sum(stored(X).size for X in self.maps.transposes)
@@ -56,6 +60,13 @@ class BoxQP:
 
     def v_at(self, z: Array) -> Array:
         return np.asarray(self.v.constant + self.v.direct @ z + self.v.products @ self.maps.product_changes(z))
+
+    def lowered(self, v: Array) -> Array:
+        """The gradient of |v|^2 / 2: v itself, with K applied to each stretch of coefficients."""
+        gradient = v.copy()
+        for start, K in self.kernels.items():
+            gradient[start : start + K.width] = K.times(v[start : start + K.width]).value
+        return gradient
 
 
 def box_qp(dual: Problem) -> BoxQP:
@@ -73,7 +84,7 @@ def box_qp(dual: Problem) -> BoxQP:
     sizes = abs(magnitudes.direct)
 
     goal = maps.rows([objective])
-    p, d, v = _objective(maps, goal)
+    p, d, v, kernels = _objective(maps, goal)
     e = -(goal.magnitudes @ sizes).toarray()[0]
 
     rows = maps.rows(excesses)
@@ -101,7 +112,8 @@ def box_qp(dual: Problem) -> BoxQP:
     upper[width - MOST_EQUALITIES + loose] = np.inf
 
     paired = rows.direct[np.flatnonzero(is_pair)]
-    problem = BoxQP(maps, p, e, d, v, lower, upper, E, F, -coupling.constant, places, paired.indices.reshape(-1, 2).T)
+    pairs = paired.indices.reshape(-1, 2).T
+    problem = BoxQP(maps, p, e, d, v, lower, upper, E, F, -coupling.constant, places, pairs, kernels)
     if is_pair.any() and not (paired.data.min() > 0 and _are_opposed(problem, is_equality[places])):
         raise _too_many(int(np.count_nonzero(~is_bound)))
     if np.any(lower > upper) or np.any(rows.constant[is_plain & (entries_in(rows.direct) == 0) & ~is_equality] > 0):
@@ -117,18 +129,23 @@ def _too_many(count: int) -> MisfitError:
     return MisfitError(f"has {count:,} constraints that are not bounds, and the form has room for {MOST_EQUALITIES}")
 
 
-def _objective(maps: Linearisation, goal: Rows) -> tuple[Array, Array, Rows]:
-    """p, d and v. The square of a single unknown is a curvature, and any other is a coordinate of v."""
+def _objective(maps: Linearisation, goal: Rows) -> tuple[Array, Array, Rows, dict[int, KernelMatrix]]:
+    """p, d, v and its kernels. The square of a single unknown is a curvature, and any other is a coordinate of v."""
     weights = -2 * goal.squares.toarray()[0]
     squared = maps.rows([node.args[0] for node in maps.squares])
     is_single = (entries_in(squared.products) == 0) & (entries_in(squared.direct) <= 1)
+    starts = np.cumsum([0, *(node.size for node in maps.squares)])
+    kernels = {int(at): node.atom.K for at, node in zip(starts, maps.squares, strict=False) if node.atom != SQUARE}
+    for at, K in kernels.items():
+        is_single[at : at + K.width] = False
     d = (weights * is_single) @ squared.direct.power(2)
     p = maps.gradient(goal, np.ones(1)) - (weights * is_single * squared.constant) @ squared.direct
 
     is_coordinate = ~is_single & (weights != 0)
     v, roots = squared[is_coordinate], np.sqrt(weights[is_coordinate])
     direct, products = (sp.csr_array(J.multiply(roots[:, None])) for J in (v.direct, v.products))
-    return p, d, Rows(direct, products, v.magnitudes, v.squares, roots * v.constant)
+    kernels = {int(is_coordinate[:at].sum()): K for at, K in kernels.items() if is_coordinate[at]}
+    return p, d, Rows(direct, products, v.magnitudes, v.squares, roots * v.constant), kernels
 
 
 def _box(rows: Rows, on_sizes: Array, chosen: Array, is_equality: Array) -> tuple[Array, Array]:

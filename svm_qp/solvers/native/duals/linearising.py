@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from formulations.derivation import algebra as al
 from formulations.derivation.atoms.piecewise import ABS, is_atom
-from formulations.derivation.atoms.powers import SQUARE
+from formulations.derivation.atoms.powers import SQUARE, InnerSquare
 from formulations.derivation.evaluation import Evaluation, Jacobians
 from formulations.derivation.nodes import Apply, MatMul, Multiply, Node, Reciprocal, Unknown, walk
 from formulations.numerics.arrays import Array, Matrix, dense
@@ -47,7 +47,7 @@ class Linearisation:
         _require_quadratic(roots)
         atoms = [node for node in _outermost(roots) if isinstance(node, Apply)]
         self.magnitudes = [node for node in atoms if is_atom(node, ABS)]
-        self.squares = [node for node in atoms if is_atom(node, SQUARE)]
+        self.squares = [node for node in atoms if is_atom(node, SQUARE) or isinstance(node.atom, InnerSquare)]
         self.products = [n for n in _outermost([*roots, *(atom.args[0] for atom in atoms)]) if isinstance(n, MatMul)]
         if not all(node.affine for node in self.products):
             raise MisfitError("multiplies a square or an absolute value by a matrix")
@@ -95,7 +95,8 @@ def entries_in(J: Matrix) -> Array:
 
 def _require_quadratic(roots: list[Node]) -> None:
     for node in (node for node in walk(*roots) if not node.constant):
-        if isinstance(node, Apply) and not (node.atom in (ABS, SQUARE) and node.args[0].affine):
+        is_known = isinstance(node, Apply) and (node.atom in (ABS, SQUARE) or isinstance(node.atom, InnerSquare))
+        if isinstance(node, Apply) and not (is_known and node.args[0].affine):
             raise MisfitError("has a term that is neither linear, a square nor an absolute value")
         if isinstance(node, Reciprocal) or (isinstance(node, Multiply) and not node.args[0].constant):
             raise MisfitError("multiplies or divides one unknown by another")

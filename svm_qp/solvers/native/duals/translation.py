@@ -13,6 +13,7 @@ from formulations.numerics.arrays import Array, Matrix, column_maxima, dense, ro
 from formulations.standard_form.feature_space import FeatureSpace
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.solvers.native.duals.box_qp import BoxQP
+from svm_qp.solvers.native.duals.combinations import space_of
 from svm_qp.solvers.native.duals.linearising import entries_in
 
 
@@ -53,7 +54,8 @@ class Translation:
         z = self.start + np.bincount(self.entry, self.direction * steps, len(self.start))
         z[problem.pairs] -= z[problem.pairs].min(axis=0, initial=np.inf)
         b = point.b - self.form.shift_of_b(point.w)
-        return Optimum(np.clip(z, problem.lower, problem.upper), point.w + problem.v_at(self.start), -b / self.units)
+        z = np.clip(z, problem.lower, problem.upper)
+        return Optimum(z, problem.v_at(z) if problem.kernels else point.w + problem.v_at(self.start), -b / self.units)
 
 
 def translate(problem: BoxQP) -> Translation:
@@ -66,8 +68,12 @@ def translate(problem: BoxQP) -> Translation:
     # A row that is a multiple of one sample shares its point. A constraint that is not becomes a side row.
     X, mixture = _samples(problem)
     direct = sp.csr_array(problem.v.direct.T)
+    if problem.kernels:  # a sample is then a single coefficient
+        mixture, direct = sp.csr_array(mixture @ X + direct), sp.csr_array(direct.shape)
+        X = sp.eye_array(X.shape[1], format="csr")
+        mixture.eliminate_zeros()
     is_shared = ((entries_in(mixture) == 1) & (entries_in(direct) == 0))[entry]
-    is_side = ~is_shared & np.isinf(room) & (problem.d[entry] == 0)
+    is_side = ~is_shared & np.isinf(room) & (problem.d[entry] == 0) & (not problem.kernels)
     if is_side.all():
         is_side = (entries_in(mixture) + entries_in(direct) == 0)[entry]
     order = np.argsort(is_side, kind="stable")
@@ -82,7 +88,7 @@ def translate(problem: BoxQP) -> Translation:
     c = c / units
     sign, scale = direction * np.sign(factor), np.abs(factor)
 
-    if not is_shared.all():
+    if problem.kernels or not is_shared.all():
         used, point[is_shared] = np.unique(point[is_shared], return_inverse=True)
         is_own = ~is_shared & ~is_side
         own, place = np.unique(entry[is_own], return_inverse=True)
@@ -97,10 +103,10 @@ def translate(problem: BoxQP) -> Translation:
             sign[is_side] = 1.0
         X = _stacked(blocks)
 
-    slope = problem.p - problem.d * start - problem.maps.gradient(problem.v, problem.v_at(start))
+    slope = problem.p - problem.d * start - problem.maps.gradient(problem.v, problem.lowered(problem.v_at(start)))
     samples = int(np.count_nonzero(~is_side))
     form = StandardForm(
-        FeatureSpace(_row_major(X)),
+        space_of(sp.csr_array(X), problem.kernels) if problem.kernels else FeatureSpace(_row_major(X)),
         None if np.array_equal(point, np.arange(X.shape[0])) else point,
         sign,
         p=(direction * slope[entry] - problem.e[entry]) / scale,
