@@ -129,19 +129,19 @@ def test_the_checker_reaches_no_solver_cache_or_scheduler(derived):
 
 
 def makes_or_alters_a_certificate(node):
-    """Whether this constructs one, or sets one of the fields that carry its proof."""
+    """Whether this constructs a certificate or a witness, or sets one of the fields that carry the proof."""
     proof = {"primal", "dual", "relative_gap", "allowance", "reason", "codes", "sense", "shift_effect", "shift_cost"}
     if not isinstance(node, ast.Call):
         return False
     function, arguments = ast.unparse(node.func).split(".")[-1], [ast.unparse(each) for each in node.args]
     if function in ("filled", "blank", "__new__"):
         return any(each.strip("'").split(".")[-1] == "Certificate" for each in arguments[:1])
-    if function in ("replace", "update"):
+    if function in ("replace", "update") and arguments != ["stated"]:  # a `Stated` has a primal too: its problem
         is_certificate = bool(arguments) and arguments[0].endswith("certificate") and function == "replace"
         return is_certificate or bool(proof & {keyword.arg for keyword in node.keywords})
     if function in ("setattr", "__setattr__"):
         return any(each.strip("'") in proof for each in arguments)
-    return function == "Certificate"
+    return function in ("Certificate", "Witness")
 
 
 def test_only_the_checker_makes_or_alters_a_certificate():

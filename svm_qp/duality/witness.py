@@ -35,7 +35,7 @@ def checked_witness(form: StandardForm, rows: Array, values: Array) -> Witness |
     if not gain > 1e3 * EPS * size:
         return None
     weights = np.bincount(rows, values / gain, len(form))
-    space = form.space.compensated()
+    space = form.space.stated.compensated()
     leftover = space.measure_combination(form.beta(weights))
     perturbation = 16 * EPS * weights.sum()  # the weights themselves are rounded
     vanishes = space.is_zero_within(leftover, form.points(rows), perturbation)
@@ -48,7 +48,7 @@ def checked_witness(form: StandardForm, rows: Array, values: Array) -> Witness |
 def checked_twins(form: StandardForm, pair: Array) -> Witness | None:
     """The witness made of two hard rows, if they are on equal points and cancel exactly."""
     cancel = not form.sign[pair].sum() and not form.c[pair].sum(axis=0).any()
-    is_equal = np.array_equal(*dense(form.space.X[form.points(pair)]))
+    is_equal = np.array_equal(*dense(form.space.stated.X[form.points(pair)]))
     if not (cancel and is_equal and np.isin(pair, form.hard).all() and form.p[pair].sum() > 0):
         return None
     return Witness(np.bincount(pair, minlength=len(form)) / form.p[pair].sum(), 0.0)
