@@ -152,7 +152,8 @@ class Lagrangian:
             constant, other = node.args if node.args[0].constant else node.args[::-1]
             inner = [each for each in walk(other) if not each.constant]
             if constant.shape and x in inner and other.affine and not any(isinstance(each, MatMul) for each in inner):
-                yield dense(self._at.value(constant)), self._at.value(weight)
+                copies = x.shape[0] if x.shape and isinstance(node, Multiply) else 1  # of a sum's weight, one a term
+                yield dense(self._at.value(constant)), self._at.value(weight) / math.sqrt(copies)
 
     def is_negligible(self, x: Unknown) -> Array:
         """Which entries of the variable's coefficient g are 0 but for the rounding of their own terms."""
