@@ -4,7 +4,6 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-import svm_qp
 from benchmarks.data import Source
 from benchmarks.report import Table, plot
 
@@ -35,8 +34,6 @@ def main() -> None:
         parser.error(f"there is no part {min(unknown)!r}")
     if arguments.data and not arguments.data.is_dir():
         parser.error(f"there is no folder {arguments.data}")
-    if arguments.parts != ["first_call"]:
-        svm_qp.compile_ahead()
     results = []
     for part in arguments.parts or PARTS:
         results += getattr(import_module(f"benchmarks.{PARTS[part]}"), part)(Source(arguments.data))

@@ -42,10 +42,15 @@ class Table:
 
     def _cells(self, problem: str) -> list[str]:
         ours, peers = self.rows[problem]
-        cells = [problem, f"{ours * 1e3:.{int(ours < 0.01)}f} ms" if ours < 1 else f"{ours:.2f} s"]
+        cells = [problem, duration(ours)]
         for run, gap in peers.values():
             cells.append("> " * run.cut_off + _times(run.seconds / ours) + ("" if gap is None else f" ({gap:.0e})"))
         return cells
+
+
+def duration(seconds: float) -> str:
+    """A time in milliseconds or seconds."""
+    return f"{seconds * 1e3:.{int(seconds < 0.01)}f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
 def _times(ratio: float) -> str:

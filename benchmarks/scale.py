@@ -22,7 +22,6 @@ def scale(source: Source) -> Iterator[str]:
 
 
 def _measure(kind: str, n: int) -> tuple[float, tuple[int, ...], float, float]:
-    svm_qp.compile_ahead()
     X, y = noisy_plane(n, 50) if kind == "linear" else noisy_shell(n, 10)
     state = SoftMargin if kind == "linear" else partial(KernelDual, kernel=RBF(0.1))
     svm_qp.solve(state(Dataset(X, y)))

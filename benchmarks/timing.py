@@ -10,6 +10,10 @@ from typing import Any
 
 import svm_qp
 
+rounds = 5
+"""The fewest rounds of a race. The command line may lower it."""
+_SECONDS_A_ROUND = 1.6
+
 
 @dataclass(frozen=True)
 class Timed:
@@ -23,17 +27,16 @@ class Timed:
 def race(
     ours: Callable[[], Any], peers: Mapping[str, Callable[[], Any]], least_seconds: float = 0.0
 ) -> tuple[Timed, dict[str, Timed]]:
-    """Medians over five rounds or more in which all take turns, so that a change of pace hits all alike.
+    """Medians over `rounds` rounds or more in which all take turns, so that a change of pace hits all alike.
 
-    Ours runs once beforehand, untimed, and must be certified. A peer drops out after taking eight seconds in
-    all. Its warnings are hidden, since its true gap says more.
+    Ours must be certified. A peer drops out once it has taken `_SECONDS_A_ROUND` for each of those rounds. Its
+    warnings are hidden, since its true gap says more.
     """
     times: dict[str, list[float]] = {name: [] for name in ("", *peers)}
     results = {}
-    ours()
-    while len(times[""]) < 5 or sum(times[""]) < least_seconds:
+    while len(times[""]) < rounds or sum(times[""]) < least_seconds * rounds / 5:
         for name, call in {"": ours, **peers}.items():
-            if name and sum(times[name]) > 8:
+            if name and sum(times[name]) > _SECONDS_A_ROUND * rounds:
                 continue
             with warnings.catch_warnings(action="ignore"):
                 warnings.simplefilter("error", svm_qp.NotCertifiedWarning)

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from svm_qp.auditing import audit
     from svm_qp.core.certifying import certify, check_duality
     from svm_qp.core.comparison import compare
-    from svm_qp.core.compiling_ahead import compile_ahead
     from svm_qp.core.problem_comparison import compare_problems
     from svm_qp.core.rays import InfeasibleError, UnboundedError
     from svm_qp.core.solution import Solution
@@ -46,7 +45,6 @@ _HOMES = {
     "check_model": "svm_qp.homework",
     "compare": "svm_qp.core.comparison",
     "compare_problems": "svm_qp.core.problem_comparison",
-    "compile_ahead": "svm_qp.core.compiling_ahead",
     "cross_validate": "svm_qp.selection.cross_validation",
     "dualize": "formulations.derivation.dual",
     "InfeasibleError": "svm_qp.core.rays",

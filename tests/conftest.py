@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from svm_qp.runtime.compiling import CompiledCode
 from svm_qp.solvers.native.loops import ALL_LOOPS
 
 STRIDE = 7
@@ -28,12 +27,3 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # the collector would walk through every imported library again and again
-
-
-@pytest.fixture
-def uncompiled(monkeypatch):
-    """As in a new process, but for good."""
-    for code in ALL_LOOPS:
-        monkeypatch.setattr(code, "is_in_use", False)
-        monkeypatch.setattr(code, "lost_seconds", 0.0)
-    monkeypatch.setattr(CompiledCode, "pays", lambda code, forecast=0.0: code.is_in_use)

@@ -17,7 +17,7 @@ LAYERS = [
     *(f"formulations.{name}" for name in ["naming", "numerics", "data", "kernels", "standard_form"]),
     *(f"formulations.{name}" for name in ["derivation", "base"]),
     "formulations",
-    *(f"svm_qp.{name}" for name in ["runtime", "text", "stats", "duality"]),
+    *(f"svm_qp.{name}" for name in ["compiled", "runtime", "text", "stats", "duality"]),
     *(f"svm_qp.solvers.{name}" for name in ["base", "linalg", "gram", "spaces", "finish"]),
     *(f"svm_qp.solvers.{name}" for name in ["via_cvxpy", "derived", "native"]),
     *(f"svm_qp.{name}" for name in ["solvers", "storage", "core", "saved", "selection", "exact", "estimators"]),
@@ -92,9 +92,9 @@ def test_no_packages_import_each_other_in_a_circle():
 
 def test_only_tables_of_names_import_a_module_by_a_computed_name():
     """Such an import could hide a circle. These look up public names, stored classes, compiled code and solvers."""
-    tables = ("formulations.naming.", "svm_qp.storage.", "svm_qp.runtime.compiling", "svm_qp.solvers.via_cvxpy.signals")
+    tables = ("formulations.naming.", "svm_qp.storage.", "svm_qp.compiled", "svm_qp.solvers.via_cvxpy.signals")
     computed = {a for a, path in MODULES.items() for name in import_calls(path) if not isinstance(name, ast.Constant)}
-    assert {module for module in computed if not module.startswith(tables)} == {"svm_qp"}
+    assert {module for module in computed if not module.startswith(tables)} - {"svm_qp.runtime.compiling"} == {"svm_qp"}
 
 
 def test_the_project_uses_no_released_path():

@@ -46,7 +46,7 @@ def test_an_rbf_peers_gap_follows_its_tolerance():
 
 def test_an_uncertified_answer_stops_the_run():
     f = SoftMargin(Dataset(*Source(None).load("magic04", "standardised")))
-    with pytest.warns(svm_qp.NotCertifiedWarning), pytest.raises(svm_qp.NotCertifiedWarning):
+    with pytest.raises(svm_qp.NotCertifiedWarning):
         race(lambda: svm_qp.solve(f, "native", refine=False, options={"max_iter": 1}), {})
 
 

@@ -17,7 +17,13 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json(
             [
-                {"name": s.name, "version": s.version(), "description": s.description, "install": s.install}
+                {
+                    "name": s.name,
+                    "version": s.version(),
+                    "description": s.description,
+                    "install": s.install,
+                    "missing": None if s.version() else f"{s.name} {s.absence}",
+                }
                 for s in solvers
             ]
         )
@@ -28,5 +34,5 @@ def run(arguments: Namespace) -> int:
         print(f"\ncvxpy also has {', '.join(others)}, which run by name too.")
     for solver in solvers:
         if solver.version() is None:
-            print(f"\nTo get {solver.name}: {solver.install}")
+            print(f"\n{solver.name} {solver.absence}.\nTo get {solver.name}: {solver.install}")
     return OK

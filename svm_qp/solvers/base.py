@@ -160,6 +160,11 @@ class Solver(ABC):
         """Whether it stops at a time limit."""
         return True
 
+    @property
+    def absence(self) -> str:
+        """The words that follow the name of a missing solver, to say why it is missing."""
+        return "is not installed"
+
     @abstractmethod
     def version(self) -> str | None:
         """The installed version, or None if the solver is missing."""

@@ -96,7 +96,7 @@ def require(name: str, structure: Structure | None = None) -> Solver:
     solver = lookup(name)
     if solver.version() is None:
         raise ValueError(
-            f"The solver {solver.name} is not installed. To get it: {solver.install}. "
+            f"The solver {solver.name} {solver.absence}. To get it: {solver.install}. "
             f"Installed: {', '.join(available_solvers())}."
         )
     if structure is not None and (refusal := solver.refusal(structure)):

@@ -57,12 +57,11 @@ def test_state_and_read_are_right_without_the_finish():
         assert side.build().problem.solve("CLARABEL") == pytest.approx(optimum, rel=1e-7)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_kernels_and_sparse_rows(compiled):
+def test_kernels_and_sparse_rows():
     spectrum, vectors = np.linalg.eigh(np.exp(-0.5 * ((X[:, None] - X) ** 2).sum(axis=2)))
     sparse = Dataset(sp.csr_array(X), y, sample_weight=weights)
     for f, rows in [(Pinball(DATA, kernel=RBF(gamma=0.5)), vectors * spectrum**0.5), (Pinball(sparse), X)]:
-        s = svm_qp.solve(f, "native", options={"compiled": compiled})
+        s = svm_qp.solve(f, "native")
         assert s.certificate.ok and s.objective == pytest.approx(truth(rows, 1.0, 0.5)[0], rel=1e-9)
 
 

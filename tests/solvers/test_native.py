@@ -32,8 +32,6 @@ from formulations import (
 from svm_qp import NotCertifiedWarning, NotSeparableError, solve
 from svm_qp.core.solving import attempt
 
-COMPILED = {"compiled": True}
-
 
 def large(seed=0, n=900, d=60, apart=1.5):
     return Dataset(*blobs(seed, n, d, apart))
@@ -41,17 +39,16 @@ def large(seed=0, n=900, d=60, apart=1.5):
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "objective" in case["expect"]])
 def test_compiled_methods_on_the_cases(name):
-    result = attempt(case_primal(CASES[name]), "native", options=COMPILED)
+    result = attempt(case_primal(CASES[name]), "native")
     assert not result.complaint
     assert result.solution.objective == pytest.approx(CASES[name]["expect"]["objective"], rel=2e-9)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("seed", range(40))
 @pytest.mark.sweep
-def test_degenerate_problems_agree_with_clarabel(seed, compiled):
+def test_degenerate_problems_agree_with_clarabel(seed):
     f = degenerate_primal(seed)
-    ours, theirs = solve(f, "native", options={"compiled": compiled}), solve(f, "clarabel")
+    ours, theirs = solve(f, "native"), solve(f, "clarabel")
     assert ours.objective == pytest.approx(theirs.objective, rel=2e-9)
     assert ours.stats.raw_gap < 1e-8
     np.testing.assert_allclose(ours.decision_function(f.data.X), theirs.decision_function(f.data.X), atol=1e-6)
@@ -72,7 +69,7 @@ def test_every_standard_form_needs_no_finish(state, kernel):
     X, y = blobs(1, 800, 8)
     X[700:], y[700:] = X[:100], y[:100] * np.resize([1, 1, -1], 100)
     f = state(Dataset(X, y, sample_weight=np.resize([1, 2, 0.5, 1, 0, 1, 1], 800)), np.sin(X[:, 0]) + X[:, 1])
-    solution = solve(f.dual(kernel=kernel), "native", refine=False, options=COMPILED)
+    solution = solve(f.dual(kernel=kernel), "native", refine=False)
     assert solution.stats.status == "converged"
     assert svm_qp.certify(f.dual(kernel=kernel), alpha=solution.alpha, tol=1e-8).ok
 
@@ -84,7 +81,7 @@ def test_a_row_a_hair_beyond_the_margin_is_left_out_without_the_finish(seed):
     i = np.flatnonzero(exact.roles == "on")[0]
     beyond = data.X[i] + 1e-9 * data.y[i] * exact.w
     f = SoftMargin(Dataset(np.vstack([data.X, beyond]), np.append(data.y, data.y[i])))
-    np.testing.assert_allclose(solve(f, "native", refine=False, options=COMPILED).alpha, [*exact.alpha, 0], atol=1e-7)
+    np.testing.assert_allclose(solve(f, "native", refine=False).alpha, [*exact.alpha, 0], atol=1e-7)
 
 
 def test_repeated_rows_of_a_large_kernel_problem_act_as_weights():

@@ -64,12 +64,11 @@ def random_problem(seed, kernel, n=None):
 def test_every_lower_bound_agrees_with_clarabel(seed, kernel):
     form, expected = random_problem(seed, kernel)
     slack = 1e-8 * max(abs(expected), 1)
-    for compiled in (False, True):
-        problems = Problems(Forms.of(form), Structure("a form", "quadratic", True), None)
-        ((answer, _),) = attempt_all(problems, "native", options={"compiled": compiled})
-        assert answer.verdict.certificate.ok
-        assert answer.stats.finish == "settled"
-        assert answer.verdict.certificate.primal == pytest.approx(expected, abs=slack)
+    problems = Problems(Forms.of(form), Structure("a form", "quadratic", True), None)
+    ((answer, _),) = attempt_all(problems, "native")
+    assert answer.verdict.certificate.ok
+    assert answer.stats.finish == "settled"
+    assert answer.verdict.certificate.primal == pytest.approx(expected, abs=slack)
 
     point = answer.verdict.candidate
     assert judge(form, Candidate(point.alpha), 1e-7).certificate.ok

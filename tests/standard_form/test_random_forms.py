@@ -84,15 +84,15 @@ def optimum(form, A):
     return problem.solve("CLARABEL", tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
 
 
-def native(form, compiled, **settings):
+def native(form, **settings):
     problems = Problems(Forms.of(form), Structure("a form", "quadratic", True), None)
-    return attempt_all(problems, "native", options={"compiled": compiled}, **settings)[0][0]
+    return attempt_all(problems, "native", **settings)[0][0]
 
 
-def check(form, A, compiled):
+def check(form, A):
     """The answer is certified and right, each half of it gives the other, and a spoilt one gives true bounds."""
     expected = optimum(form, A)
-    answer = native(form, compiled)
+    answer = native(form)
     certificate = answer.verdict.certificate
     assert certificate.ok
     assert answer.stats.finish == "settled"
@@ -111,24 +111,22 @@ def check(form, A, compiled):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("kernel", [False, True])
 @pytest.mark.parametrize("seed", range(20))
-def test_every_loss_agrees_with_clarabel(seed, kernel, compiled):
-    check(*random_form(seed, kernel=kernel), compiled)
+def test_every_loss_agrees_with_clarabel(seed, kernel):
+    check(*random_form(seed, kernel=kernel))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_every_loss_on_enough_rows_to_subsample_and_screen(seed):
-    check(*random_form(seed, n=4500, features=5), compiled=True)
+    check(*random_form(seed, n=4500, features=5))
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("kernel", [False, True])
 @pytest.mark.parametrize("seed", [*range(10), 23, 34])  # in the last two, the intercepts alone meet every target
-def test_coupled_equalities_agree_with_clarabel(seed, kernel, compiled):
-    check(*random_form(seed, coupled_intercepts, kernel=kernel), compiled)
+def test_coupled_equalities_agree_with_clarabel(seed, kernel):
+    check(*random_form(seed, coupled_intercepts, kernel=kernel))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -14,6 +14,7 @@ from formulations.kernels.standard import Linear
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
+from svm_qp import compiled
 from svm_qp.runtime.compiling import CompiledCode, going_without
 from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Start, Status, Structure
 from svm_qp.solvers.finish.active_set import settle
@@ -42,11 +43,21 @@ class Native(Solver):
 
     name = "native"
     description = "Newton's method for linear models, decomposition for kernels; no cvxpy"
-    install = "it is part of svm-qp"
+    install = (
+        "install a C++ compiler (build-essential and python3-dev on Debian, Xcode's command line tools on macOS, "
+        "Microsoft's C++ Build Tools on Windows), and install svm-qp again with pip's --force-reinstall --no-deps "
+        "--no-cache-dir. Add -v to see the compiler's messages"
+    )
     two_sided = False
+
+    @property
+    def absence(self) -> str:
+        return f"is missing: {compiled.failure()}"
 
     @cache  # noqa: B019
     def version(self) -> str | None:
+        if compiled.failure():
+            return None
         try:
             return importlib.metadata.version("svm-qp")
         except importlib.metadata.PackageNotFoundError:
@@ -71,16 +82,13 @@ class Native(Solver):
         """The form is all that it needs."""
         options = dict(settings.options)
         max_iter = checks.positive("In native's options, max_iter", options.pop("max_iter", math.inf), infinite=True)
-        if options.get("compiled", True) not in (True, False):
-            raise ValueError(f"In native's options, compiled must be True or False, not {options['compiled']!r}.")
-        compiled = options.pop("compiled", None)
         if options:
-            raise ValueError(f"native has no option {', '.join(map(repr, options))}. It has 'max_iter' and 'compiled'.")
+            raise ValueError(f"native has no option {', '.join(map(repr, options))}. It has only 'max_iter'.")
         is_unsteered = not (settings.options or settings.start or settings.expired)
         if is_unsteered and is_narrow(form) and (found := solve_narrow(form)):
             return Proposal(found[0], "converged", found[1])
         budget = Budget(settings, max_iter)
-        method, lacking = _choose_method(form, compiled)
+        method, lacking = _choose_method(form, None)
         form = working(form)
         with going_without(*lacking):
             if form.lower is None:
