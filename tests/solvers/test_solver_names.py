@@ -100,7 +100,7 @@ def test_one_that_is_told_in_whole_seconds_does_not():
         ("highs", {"presolve": "perhaps"}),
         ("scipy", {"scipy_options": {"maxiter": -1}}),
         ("scipy", {"maxiter": 10}),
-        ("native", {"compiled": True}),
+        ("native", {"max_iter": -1}),
     ],
 )
 def test_a_bad_option_is_named(name, options):
