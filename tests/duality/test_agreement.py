@@ -89,7 +89,7 @@ def test_each_kind_of_constraint_agrees_and_is_missed_when_dropped(name):
 def test_a_wrong_rule_is_caught(monkeypatch, atom, rule):
     M = cp.Variable((3, 3))
     e = A[0] @ cp.sum(M, axis=1) - M[0, 1] + cp.abs(M[1, 2])
-    monkeypatch.setitem(translator._RULES, atom, rule)
+    monkeypatch.setitem(translator.RULES, atom, rule)
     assert verdict(primal_of(least(e))).startswith("the objective is")
     assert verdict(primal_of(least(M[0, 0], e <= 1))).startswith("constraint 0")
 
@@ -105,7 +105,7 @@ def test_a_loop_that_is_stacked_wrongly_is_caught(monkeypatch):
 
 def test_a_diagonal_of_one_entry_that_fills_the_matrix_is_caught(monkeypatch):
     x = cp.Variable(1)
-    monkeypatch.setitem(translator._RULES, "diag_vec", lambda read, e: al.fill(read(e.args[0]), e.shape))
+    monkeypatch.setitem(translator.RULES, "diag_vec", lambda read, e: al.fill(read(e.args[0]), e.shape))
     assert verdict(primal_of(least(cp.sum(cp.diag(x, 1)), x >= 1))).startswith("the objective is")
 
 
@@ -113,7 +113,7 @@ def test_a_domain_that_a_zero_weight_loses_is_caught(monkeypatch):
     x = cp.Variable()
     problem = least(cp.square(x + 1) - 0 * cp.log(x + 1000))
     assert verdict(primal_of(problem)) == ""
-    monkeypatch.setitem(translator._RULES, "log", lambda read, e: ZERO)
+    monkeypatch.setitem(translator.RULES, "log", lambda read, e: ZERO)
     assert verdict(primal_of(problem)).startswith("the domain of log in the objective")
 
 
