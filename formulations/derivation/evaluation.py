@@ -115,7 +115,7 @@ class Evaluation:
         match node:
             case Unknown():
                 return EPS / 2 * np.abs(value) + self._radii.get(node, 0.0)
-            case Number():
+            case Number():  # one of more than 20 bits may be a product of constants, and so rounded
                 return 0.0 if math.frexp(node.value)[0] * 2**20 % 1 == 0 else EPS * abs(node.value)
             case Data():
                 return node.error * np.abs(value) if node.error else 0.0

@@ -114,7 +114,7 @@ class Primal:
         as_read: Each of its constraints by its id, as it was read before loops were stacked.
             A cone whose multiplier is a `ConePart` has no entry.
         factor: Under a kernel, the factor of the Gram matrix that the problem was stated on, if it was.
-        as_stated: If inner products were put into `problem`, the primal as it was before.
+        as_stated: If `inner_products.with_kernels` made `problem`, the primal before that, which cvxpy can evaluate.
     """
 
     problem: Problem

@@ -43,10 +43,10 @@ def make_psd(K: Array, *, full_precision: bool) -> float:
             "kernel.assume_psd(), Precomputed().assume_psd() or as_kernel(function).assume_psd(); the lower bound "
             "then rests on your word."
         )
-    least = _least_eigenvalue(K)
-    if least >= -tolerance:
+    least, rounding = _least_eigenvalue(K), float(tolerance.max())
+    if least >= -rounding:
         return 0.0
-    shift = _rounded_up(tolerance - 1.01 * least)
+    shift = _rounded_up(rounding - 1.01 * least)
     K.flat[:: len(K) + 1] += shift
     return shift
 
@@ -132,9 +132,14 @@ def _largest(K: Array) -> float:
     return float(max(K.max(), -K.min()))
 
 
-def _eigenvalue_tolerance(K: Array) -> float:
-    """How far below 0 the rounding of float64 can take an eigenvalue."""
-    return 16 * EPS * len(K) * _largest(K) + _TINY
+def _eigenvalue_tolerance(K: Array) -> Array:
+    """What must be added to each diagonal entry to make up for float64's rounding of a semidefinite K.
+
+    It follows the entry's own size, so that one long row excuses nothing among the short ones. A short row's entry may
+    have been formed by cancellation, so none counts as less than the median.
+    """
+    diagonal = np.abs(K.diagonal())
+    return np.asarray(16 * EPS * len(K) * np.maximum(diagonal, np.median(diagonal)) + _TINY)
 
 
 def _has_cholesky_factor(K: Array, diagonal: Array | float) -> bool:

@@ -44,8 +44,8 @@ class Penalty(Named):
         """What is added to every row's target."""
         return 0.0
 
-    def conjugate(self, space: Space, v: Measured, alpha: Array, w: Array | None) -> Measured:
-        """The term taken from the dual objective. w only prices what rounding leaves of a violation."""
+    def conjugate(self, space: Space, v: Measured, alpha: Array) -> Measured:
+        """The term taken from the dual objective."""
         return _halved(space.measure_square(v))
 
     def dual_scaling(self, space: Space, beta: Array) -> float:
@@ -78,7 +78,7 @@ class RobustPenalty(Penalty):
     def tightening(self, w: Array) -> float:
         return self.radius * _length(w)
 
-    def conjugate(self, space: Space, v: Measured, alpha: Array, w: Array | None) -> Measured:
+    def conjugate(self, space: Space, v: Measured, alpha: Array) -> Measured:
         length = _length(v.value)
         threshold = self.radius * _total(alpha)
         error = _length(v.error) + 2 * EPS * (length + threshold)
@@ -108,13 +108,10 @@ class Lasso(Penalty):
     def inverse_growth(self, ratio: float) -> float:
         return ratio
 
-    def conjugate(self, space: Space, v: Measured, alpha: Array, w: Array | None) -> Measured:
-        """An excess e_j costs the bound e_j |w*_j|, and all the |w*_j| add up to the optimum at most."""
+    def conjugate(self, space: Space, v: Measured, alpha: Array) -> Measured:
+        """Dividing alpha by 1 + e removes an excess of e in every |v_j|, and costs at most e sum_i alpha_i."""
         excess = np.maximum(np.abs(v.value) - 1 + v.error, 0.0)
-        worst = float(excess.max())
-        total = _total(alpha)
-        priced = np.inf if w is None else float(np.abs(w) @ excess) + min(worst, 1e-12) * total
-        return Measured(0.0, min(worst * total, priced), None)
+        return Measured(0.0, float(excess.max()) * _total(alpha), None)
 
     def dual_scaling(self, space: Space, beta: Array) -> float:
         v = space.measure_combination(beta)

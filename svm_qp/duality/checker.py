@@ -276,7 +276,7 @@ def _lower_bounds(
 ) -> _Bounds:
     """p.alpha - conjugate(v) - 1/2 sum_i d_i alpha_i^2 at the point's alpha, where v = sum_i alpha_i a_i.
 
-    The equalities need only hold to rounding. The candidate's b, which is their multiplier, prices what is left.
+    The equalities need only hold to rounding. To first order, what is left costs its product with the candidate's b.
     """
     form, rows, alpha = forms.joined, forms.rows, point.alpha
     is_feasible = rows.all((alpha >= (0.0 if form.lower is None else form.lower)) & (alpha <= form.u))
@@ -288,14 +288,27 @@ def _lower_bounds(
     elif type(form.penalty) is Penalty and not v.error.any() and np.array_equal(v.value, candidate.w):
         conjugate = cost  # of the candidate's w, since 1/2 |w|^2 is its own conjugate
     else:
-        conjugate = form.penalty.conjugate(form.space, v, alpha, candidate.w)
+        conjugate = form.penalty.conjugate(form.space, v, alpha)
     gains = form.p * alpha
     gain = rows.sum(gains)
     curvature = rows.sum(form.d * alpha * alpha) / 2 if len(form.curved) else 0.0
     unbalanced = (np.abs(candidate.b.reshape(forms.q.shape)) * (np.abs(imbalance.value) + imbalance.error)).sum(axis=1)
+    if type(form.penalty) is Penalty and point.correction is None and forms.q.size:
+        unbalanced += _cost_of_balancing(forms, candidate.w, v, imbalance)
     allowance = conjugate.error + unbalanced + sum_error(len(form)) * rows.sum(np.abs(gains))
     allowance += _adding_error(form) * (np.abs(gain) + np.abs(conjugate.value) + curvature)
     return _Bounds(gain - conjugate.value - curvature, allowance, is_feasible)
+
+
+def _cost_of_balancing(forms: Forms, w: Array, v: Measured, imbalance: Measured) -> Array:
+    """The rest of the cost of meeting the equalities exactly, which matters only for rows very far from the origin.
+
+    Scaling one side's multipliers by 1 - t meets them, and moves v by some dv of at most t times the size of its terms.
+    The price b accounts for w.dv, which leaves (v - w).dv + |dv|^2 / 2.
+    """
+    t = (2 * (np.abs(imbalance.value) + imbalance.error) / np.maximum(imbalance.size, 1e-300)).max(axis=1)
+    move, apart = np.sqrt(forms.weights.sum(np.array([v.size, np.abs(v.value - w) + v.error]) ** 2))
+    return np.asarray(t * move * (apart + t * move / 2))
 
 
 def cancels(form: StandardForm, alpha: Array) -> bool:

@@ -116,3 +116,11 @@ def test_an_indefinite_form_without_bounds_has_no_lower_bound():
     with pytest.warns(NotCertifiedWarning, match="no bound"):
         r = svm_qp.solve(cp.Problem(cp.Minimize(cp.quad_form(x, np.array([[1, 1], [1, 1 - 1e-11]])) + cp.sum(x))))
     assert r.certificate.dual == -np.inf
+
+
+@pytest.mark.parametrize(("power", "reach"), [(2, 2e-8), (8, 1e-2)])
+def test_a_violation_that_rounding_hides_gives_no_upper_bound(power, reach):
+    y = cp.Variable(name="y")
+    problem = cp.Problem(cp.Minimize(1 + y), [cp.power(y, power) + 1 <= 1, y >= -reach])
+    c = svm_qp.certify(problem, values={"y": -reach})
+    assert not c.ok and c.dual <= 1 <= c.primal

@@ -24,7 +24,7 @@ class Doubled(Penalty):
     def cost(self, space, w):
         return space.measure_square(Measured.exact(w))
 
-    def conjugate(self, space, v, alpha, w):
+    def conjugate(self, space, v, alpha):
         square = space.measure_square(v)
         return Measured(square.value / 4, square.error / 4, square.size / 4)
 

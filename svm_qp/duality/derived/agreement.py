@@ -284,7 +284,7 @@ class _Values:
         args = [self.of(arg) for arg in e.args]
         atom, domain = self._atoms.get(id(e), (e, []))
         if id(e) in self._atoms:
-            args = args if isinstance(e, cp.QuadForm) else list(map(dense, args))
+            args = [dense(x) if arg.size <= max(e.size, 10_000) else x for arg, x in zip(e.args, args, strict=True)]
         for rule in domain:
             if not self._is_feasible and (self.rows(rule) > 0).any():
                 return np.full(e.shape, np.nan)

@@ -20,6 +20,7 @@ def certify(primal: Primal, x: Standing, lagrangian: Lagrangian, tol: float, kkt
     There are no bounds if our reading of the problem differs from cvxpy's own values of it.
     """
     region, sense = lagrangian.region, lagrangian.region.problem.sense
+    assert region.problem is primal.problem and x.is_equality is region.is_equality  # all are of one problem
     if how := disagreement(primal.as_stated or primal, x.point):
         bounds = sense * math.inf, -sense * math.inf
         void = Certificate(*bounds, math.inf, 0.0, tol, "", kkt, np.zeros(0), False, sense=sense)

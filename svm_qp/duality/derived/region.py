@@ -101,7 +101,10 @@ class Region:
         worst = np.maximum(np.where(self.is_equality, np.abs(standing.value), standing.value) + standing.error, 0.0)
         allowance, start = float(objective.error), 0
         for rule, row in zip(self.constraints, self.rows, strict=True):
-            if rule in multipliers and (unmet := worst[start : start + row.size]).any():
+            unmet = worst[start : start + row.size]
+            if unmet.any() and not row.affine and rule.relation == "<=" and _hides_boundary(row, standing, unmet):
+                return Bound(math.inf, 0.0)
+            if rule in multipliers and unmet.any():
                 prices = np.abs(multipliers[rule])
                 allowance += float(unmet @ prices.ravel() if prices.shape == row.shape else unmet.max() * prices.sum())
             start += row.size
@@ -137,6 +140,19 @@ def constraint_values(rows: list[Node], at: Evaluation) -> tuple[Array, Array]:
     found = [at.ball(row) for row in rows]
     values = np.concatenate([np.zeros(0), *(np.ravel(ball.value) for ball in found)])
     return values, np.concatenate([np.zeros(0), *(np.ravel(ball.error) for ball in found)])
+
+
+def _hides_boundary(row: Node, standing: Standing, unmet: Array) -> bool:
+    """Whether a curved row is so flat here that a violation within its rounding could be far from its boundary.
+
+    That is so for y^8 + 1 <= 1 at y = 0.01. Moving the variables by a thousandth must change a row that depends on
+    them by a thousand times what may be unmet.
+    """
+    radii = {x: 1e-3 * (np.abs(value) + np.abs(value).max(initial=0.0)) for x, value in standing.point.items()}
+    change = np.ravel(
+        Evaluation(standing.point, radii=radii).ball(row).error - Evaluation(standing.point).ball(row).error
+    )
+    return bool(np.any((change > 0) & (change < 1e3 * unmet)))
 
 
 def _narrow(box: dict[Unknown, tuple[Array, Array]], node: Node, low: Array, high: Array) -> None:
