@@ -98,7 +98,7 @@ def semidefinite_part(Z: Array) -> Ball:
     Z = symmetric_part(np.nan_to_num(Z, posinf=0.0, neginf=0.0))
     eigenvalues, vectors = np.linalg.eigh(Z)
     rounding = 4 * EPS * np.linalg.norm(Z)
-    if eigenvalues[0] < -8 * rounding:
+    if eigenvalues[0] < -64 * rounding:
         Z = symmetric_part((vectors * np.maximum(eigenvalues, 0.0)) @ vectors.T)
         eigenvalues = np.linalg.eigvalsh(Z)
     return Ball(Z, max(rounding - eigenvalues[0], 0.0) * np.diag(Z.any(axis=0)))
