@@ -4,9 +4,12 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from formulations.derivation import algebra as al
 from formulations.derivation.derivation import Derivation, derive
-from formulations.derivation.nodes import Node, unknowns_in
+from formulations.derivation.evaluation import value_of
+from formulations.derivation.nodes import Apply, Node, Number, unknowns_in, walk
 from formulations.derivation.notation.layout import Row, as_latex, as_text
 from formulations.derivation.notation.notes import Notes
 from formulations.derivation.notation.steps import Steps, steps
@@ -131,4 +134,11 @@ def dualize(problem: Any) -> Dual:
     Raises:
         ValueError: The problem is not convex by cvxpy's rules, or has integer variables.
     """
-    return Dual(derive(primal_of(problem, keep_parameters=True)))
+    derived = derive(primal_of(problem, keep_parameters=True))
+    constants = (node for node in walk(*derived.dual.parts) if node.literal and isinstance(node, Apply | Number))
+    if not all(np.isfinite(value_of(node)).all() for node in constants):
+        raise ValueError(
+            "An atom of this problem is infinite whatever the variables are, as log(0 * x) is, so there is no dual. "
+            "Look for an entry of an argument that is always 0."
+        )
+    return Dual(derived)

@@ -31,6 +31,17 @@ def test_seeded_problems_have_no_fault(first):
     assert sum(verdict.has_reference and verdict.outcome == "certified" for verdict in verdicts.values()) >= 20
 
 
+@pytest.mark.parametrize("seed", [3216, 3403, 4226, 4233, 5041, 7359])
+def test_a_seed_that_once_had_a_fault_has_none(seed):
+    assert verdict_of(seed).faults == []
+
+
+def test_an_atom_that_is_always_infinite_has_no_dual():
+    x = cp.Variable()
+    with pytest.raises(ValueError, match="infinite whatever the variables are"):
+        svm_qp.dualize(cp.Problem(cp.Minimize(cp.square(x) - cp.log(0 * x))))
+
+
 # The closed list.
 
 KNOWN_ATOMS = {*RULES, *vocabulary.UNCHANGED, *vocabulary.SELECTIONS, *vocabulary.STACKS}
