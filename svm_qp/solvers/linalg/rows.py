@@ -4,19 +4,16 @@ The unknowns are one vector v = (w, b), and row i is (a_i, c_i).
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics.arrays import Array, read_only, spans
+from formulations.numerics.arrays import Array, spans
 from formulations.standard_form.form import Candidate, StandardForm
+from svm_qp.compiled.row_products import RowProducts
 from svm_qp.runtime import threads
-from svm_qp.solvers.linalg import row_loops, squares
 from svm_qp.solvers.linalg.compressed_rows import compressed, entries_per_row
 
-_NO_DENSE = read_only(np.zeros((0, 0)))
-_NO_SPARSE = (read_only(np.zeros(0)), read_only(np.zeros(0, np.uint32)), read_only(np.zeros(0, np.uint64)))
 _THREADED_WORK = 600_000  # multiplications, below which threads cost more than they save
 _SHORT_ROW = 128  # entries, up to which a compiled loop sums squares sooner than BLAS
 
@@ -24,15 +21,12 @@ _SHORT_ROW = 128  # entries, up to which a compiled loop sums squares sooner tha
 class Rows:
     """The rows (a_i, c_i) of a form in an explicit space.
 
-    Dense and sparse data go to the same compiled functions with the same types, the unused half being empty,
-    so that each function is compiled once.
-
     Attributes:
         used: The columns of the data that are kept. Wide sparse data loses its empty ones.
         features: How many those are, which is the length of w.
         size: The length of v.
         entries: The mean number of stored entries in a row.
-        parts: What the compiled loops take: dense rows, the three arrays of compressed rows, point, sign and c.
+        products: The compiled loops on these rows.
     """
 
     def __init__(self, form: StandardForm) -> None:
@@ -40,16 +34,17 @@ class Rows:
         self.form = form
         self.used = np.arange(form.space.dimension)
         self.sparse = sp.issparse(X) or (X.shape[1] >= 64 and entries_per_row(X) < X.shape[1] / 4)
-        data, indices, starts = compressed(X) if self.sparse else _NO_SPARSE
+        data, indices, starts = compressed(X) if self.sparse else np.zeros((3, 0))
+        indices = indices.view(np.intc)
         if self.sparse and X.shape[1] > 150:
-            self.used, indices = row_loops.without_empty_columns(indices, X.shape[1])
+            self.used, indices = _without_empty_columns(indices, X.shape[1])
         self.features = len(self.used)
         self.size = self.features + len(form.q)
         self.entries = len(data) / X.shape[0] if self.sparse else self.features
-        self.X = _NO_DENSE if self.sparse else read_only(np.ascontiguousarray(X))
-        storage = (data, read_only(indices), starts)
-        point = np.arange(0) if form.point is None else form.point
-        self.parts: Any = (self.X, *storage, *(read_only(np.ascontiguousarray(v)) for v in (point, form.sign, form.c)))
+        self.X = np.zeros((0, 0)) if self.sparse else np.ascontiguousarray(X)
+        point = np.ascontiguousarray(() if form.point is None else form.point, np.intp)
+        sign, c = np.ascontiguousarray(form.sign), np.ascontiguousarray(form.c)
+        self.products = RowProducts(self.X, data, indices, starts.astype(np.intp), point, sign, c, self.features)
 
     def joined(self, point: Candidate) -> Array:
         """The v of this point."""
@@ -59,35 +54,34 @@ class Rows:
         """a_i.w + c_i.b for these rows."""
         out = np.empty(len(rows))
         if len(rows) * (self.entries + 10) < _THREADED_WORK:
-            row_loops.times(self.parts, rows, v, out)
+            self.products.times(rows, v, out)
         else:
             parts = spans(len(rows), min(len(rows) // 4 + 1, 2**17))
-            threads.each(lambda part: row_loops.times(self.parts, rows[part], v, out[part]), parts)
+            threads.each(lambda part: self.products.times(rows[part], v, out[part]), parts)
         return out
 
     def add(self, rows: Array, weights: Array, total: Array) -> Array:
         """total += sum_i weights_i (a_i, c_i)"""
-        row_loops.add(self.parts, rows, weights, total)
+        self.products.add(rows, weights, total)
         return total
 
-    def block(self, rows: Array, scale: Array) -> Array:
-        """A dense copy of these rows, each times its scale."""
-        out = np.empty((len(rows), self.size))
-        row_loops.fill_block(self.parts, rows, scale, self.size, out)
-        return out
+    @cached_property
+    def squared_lengths(self) -> Array:
+        """|a_i|^2 for every row."""
+        return self.products.squared_lengths()
 
     @cached_property
     def lengths(self) -> Array:
         """|(a_i, c_i)| for every row."""
-        return np.asarray(row_loops.lengths(self.parts))
+        return np.sqrt(self.squared_lengths + np.einsum("ij,ij->i", self.form.c, self.form.c))
 
     def add_squares(self, rows: Array, weights: Array, H: Array) -> None:
         """H += sum_i weights_i (a_i, c_i)(a_i, c_i)' in the upper triangle."""
         if self.entries < self.features / 6:
-            row_loops.add_sparse_squares(self.parts, rows, weights, H)
+            self.products.add_sparse_squares(rows, weights, H)
             return
         if self.size <= _SHORT_ROW:
-            squares.add_dense_squares(self.parts, rows, weights, H)
+            self.products.add_dense_squares(rows, weights, H)
             return
 
         def work(part: slice) -> Array:
@@ -95,7 +89,7 @@ class Rows:
             for direction, accumulate in ((1.0, np.add), (-1.0, np.subtract)):
                 chosen = part.start + np.flatnonzero(direction * weights[part] > 0)
                 for piece in spans(len(chosen), max(512, 2**16 // self.size)):
-                    block = self.block(rows[chosen[piece]], np.sqrt(direction * weights[chosen[piece]]))
+                    block = self.products.block(rows[chosen[piece]], np.sqrt(direction * weights[chosen[piece]]))
                     accumulate(total, block.T @ block, out=total)
             return total
 
@@ -105,9 +99,15 @@ class Rows:
 
     def gram(self, rows: Array, others: Array) -> Array:
         """a_i . a_j"""
-        points, sign = self.form.points, self.form.sign
         if self.sparse:
-            products = row_loops.sparse_products(*self.parts[1:4], points(rows), points(others), self.features)
-        else:
-            products = self.X[points(rows)] @ self.X[points(others)].T
-        return np.asarray(products * np.outer(sign[rows], sign[others]))
+            return self.products.sparse_gram(rows, others)
+        points, sign = self.form.points, self.form.sign
+        return np.asarray(self.X[points(rows)] @ self.X[points(others)].T * np.outer(sign[rows], sign[others]))
+
+
+def _without_empty_columns(indices: Array, width: int) -> tuple[Array, Array]:
+    """Return the columns that have an entry, or else the first, and the indices renumbered among them."""
+    is_used = np.zeros(width, dtype=bool)
+    is_used[indices if len(indices) else 0] = True
+    used = np.flatnonzero(is_used)
+    return used, indices if len(used) == width else (np.cumsum(is_used, dtype=np.intc) - 1).take(indices)

@@ -8,20 +8,13 @@ A screening need not read every row. By the Cauchy-Schwarz inequality, a move dv
 |(a_i, c_i)| |dv|, so a row that had more than this to spare beyond the band is still outside it.
 """
 
-from typing import Any
-
 import numpy as np
 
 from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate
-from svm_qp.runtime.jit import compiled
-from svm_qp.solvers.linalg import row_loops
+from svm_qp.compiled import working_rows
 from svm_qp.solvers.linalg.coupling import InterceptBasis
 from svm_qp.solvers.linalg.rows import Rows
-from svm_qp.solvers.native.linear.line_search import step_length
-
-_WORKING = -np.inf
-"""The `clearance` of a working row."""
 
 
 class Iterate:
@@ -65,8 +58,8 @@ class Iterate:
         damping = 1 + sigma * form.d if len(form.curved) else 1
         self.all_alpha = np.clip((centre + sigma * r) / damping, 0, self.all_u)
         self.total = rows.add(all_rows, self.all_alpha, np.zeros(rows.size))
-        self.never_screen = np.zeros(len(form), dtype=bool)
-        self.clearance = np.full(len(form), _WORKING)
+        self.never_screen = np.zeros(len(form), dtype=np.uint8)
+        self.clearance = np.full(len(form), working_rows.WORKING)
         self.c_is_full = bool(form.c.all()) and not form.coupled
         self._select_working_rows(all_rows, r, band)
         self.update_multipliers()
@@ -125,7 +118,7 @@ class Iterate:
         """Move to the minimum along a direction. False if the step stayed on one quadratic piece, uncut."""
         self.steps += 1
         change = self.rows.times(self.working, direction)
-        self.decrement, t, distance, cut_short = _step(
+        self.decrement, t, distance, cut_short = working_rows.step(
             self.v, direction, gradient, self.rows.features, self.z, self.u, self.rate, change, self.band
         )
         if t == 0:
@@ -184,14 +177,15 @@ class Iterate:
             damping = 1 + self.sigma * self.form.d[self.working]
             self.rate = self.rate / damping
             self.z = self.z / damping
-        self._move(self.rate, 0.0)  # a step of length 0 clips z and finds the free rows
+        self._move(np.zeros(len(self.z)), 0.0)  # a step of length 0 clips z and finds the free rows
 
     def _move(self, change: Array, t: float) -> int:
-        working_rows = (self.working, self.r, self.z, self.alpha, self.centre, self.u, self.rate, self.r_screened)
-        self.free, crossings, self.drift, self.squared_move = _move(
-            self.rows.parts, *working_rows, self.total, change, t
+        """Lower the residuals by t change, which is then overwritten. Returns how many z cross a bound."""
+        self.free, crossings, self.drift, self.squared_move = working_rows.move(
+            self.r, self.z, self.alpha, self.centre, self.u, self.rate, self.r_screened, change, t
         )
-        return int(crossings)
+        self.rows.add(self.working, change, self.total)
+        return crossings
 
     # Screening.
 
@@ -202,13 +196,14 @@ class Iterate:
         """
         self._write_back()
         if self.band < np.inf:
-            near = _near_rows(self.clearance, self.rows.lengths, np.linalg.norm(self.v - self.v_screened), band)
+            distance = float(np.linalg.norm(self.v - self.v_screened))
+            near = working_rows.near_rows(self.clearance, self.rows.lengths, distance, band)
         else:
             near = np.flatnonzero(self.clearance <= band)
         if len(self.working) < len(self.form) / 16 or band < 1e-3 * self.target_scale:
             r = self.all_p[near] - self.rows.times(near, self.v)  # this clears the working rows' rounding too
         else:
-            is_working = self.clearance[near] == _WORKING
+            is_working = self.clearance[near] == working_rows.WORKING
             others = np.flatnonzero(~is_working)
             r = np.empty(len(near))
             r[np.flatnonzero(is_working)] = self.r
@@ -230,7 +225,7 @@ class Iterate:
         """Choose among the rows `near`, whose residuals are r."""
         gradient = r - self.form.d[near] * self.all_alpha[near] if len(self.form.huber) else r  # only bounds matter
         all_rows = (self.all_alpha, self.all_centre, self.all_u, self.clearance, self.never_screen)
-        kept, missed = _screen(near, gradient, *all_rows, self.sigma, band)
+        kept, missed = working_rows.screen(near, gradient, *all_rows, self.sigma, band)
         self._work_on(near[kept], r[kept])
         self.band = band if len(kept) < len(self.form) else np.inf
         self.steps_screened = self.steps
@@ -278,103 +273,3 @@ class Iterate:
         self.r = self.all_p[self.working] - self.rows.times(self.working, self.v)
         self.total[self.rows.features :] = self.form.q - self.form.imbalance(self.all_alpha).value
         self.update_multipliers()
-
-
-@compiled
-def _near_rows(clearance: Array, lengths: Array, distance: float, band: float) -> Array:
-    """Lower each clearance by the most that a move of v so far could, and return the rows now within the band."""
-    near = np.empty(len(clearance), np.int64)
-    count = np.uint64(0)
-    for i in range(len(clearance)):
-        clearance[i] -= distance * lengths[i]
-        near[count] = i
-        count += np.uint64(not clearance[i] > band)
-    return near[:count]
-
-
-@compiled
-def _screen(
-    near: Array, r: Array, alpha: Array, centre: Array, u: Array, clearance: Array, never_screen: Array,
-    sigma: float, band: float,
-) -> tuple[Array, float]:  # fmt: skip
-    """The positions in `near` of the new working rows, and the worst violation among those that were screened out.
-
-    r is the dual's gradient on `near`, which for a row at a bound is its residual less d alpha. Updates `centre`,
-    `clearance` and `never_screen`.
-    """
-    kept = np.empty(len(near), np.int64)
-    count = np.uint64(0)
-    missed = 0.0
-    for k in range(len(near)):  # without branches, which could not be predicted
-        i = np.uint64(near[k])
-        a = alpha[i]
-        z = centre[i] + sigma * r[k]
-        beyond_band = ((a == 0) & (z < -sigma * band)) | ((a == u[i]) & (z - sigma * band > u[i]))
-        stays = (not beyond_band) | never_screen[i]
-        violation = r[k] * (2 * (a == 0) - 1) * (clearance[i] != _WORKING)
-        missed = max(missed, violation)
-        never_screen[i] |= violation > 0
-        centre[i] = centre[i] if stays else a
-        clearance[i] = _WORKING if stays else abs(r[k])
-        kept[count] = k
-        count += np.uint64(stays)
-    return kept[:count], missed
-
-
-@compiled
-def _step(
-    v: Array, direction: Array, gradient: Array, features: int,
-    z: Array, u: Array, rate: Array, change: Array, band: float,
-) -> tuple[float, float, float, bool]:  # fmt: skip
-    """Move v to the minimum along a direction that lowers the working residuals by `change`.
-
-    Returns the decrement, the step's length, the residuals' root mean square change, and whether the band cut it short.
-    """
-    slope = curvature = square = 0.0
-    for f in range(len(v)):
-        slope += gradient[f] * direction[f]
-        curvature += direction[f] ** 2 * (f < features)
-    if not slope < 0:
-        return 0.0, 0.0, 0.0, False
-    for i in range(len(change)):
-        square += change[i] ** 2
-    speed = np.sqrt(square / max(len(change), 1))
-    t = step_length(z, u, rate, change, slope, curvature)
-    cut_short = t * speed > band  # the band is a trust region, beyond which screened-out rows would matter
-    if cut_short:
-        t = band / speed
-    for f in range(len(v)):
-        v[f] += t * direction[f]
-    return -slope, t, t * speed, cut_short
-
-
-@compiled
-def _move(
-    parts: Any, working: Array, r: Array, z: Array, alpha: Array, centre: Array, u: Array, rate: Array,
-    r_screened: Array, total: Array, change: Array, t: float,
-) -> tuple[Array, int, float, float]:  # fmt: skip
-    """Lower r by t change, and update z, alpha and the total, all in place.
-
-    Returns the free positions, how many z crossed a bound, the drift, and |alpha - centre|^2.
-    """
-    n = len(z)
-    dalpha = np.empty(n)
-    crossings = 0
-    drift = squared_move = 0.0
-    for i in range(n):
-        end = z[i] - t * rate[i] * change[i]
-        crossings += ((z[i] > 0) != (end > 0)) | ((z[i] < u[i]) != (end < u[i]))
-        clipped = min(max(end, 0.0), u[i])
-        r[i] -= t * change[i]
-        dalpha[i] = clipped - alpha[i]
-        z[i] = end
-        alpha[i] = clipped
-        drift += (r[i] - r_screened[i]) ** 2
-        squared_move += (clipped - centre[i]) ** 2
-    row_loops.add(parts, working, dalpha, total)
-    free = np.empty(n, np.int64)
-    count = np.uint64(0)
-    for i in range(n):  # write always and count sometimes, which needs no branch
-        free[count] = i
-        count += np.uint64((alpha[i] > 0) & (alpha[i] < u[i]))
-    return free[:count], crossings, np.sqrt(drift / max(n, 1)), squared_move
