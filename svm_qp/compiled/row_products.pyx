@@ -18,8 +18,10 @@ cdef extern from * nogil:
     #else
     #define PREFETCH(start, bytes)
     #endif
+    #define BORROWED(object) (object)
     """
     void prefetch "PREFETCH"(const void* start, Py_ssize_t bytes)
+    void* borrowed "BORROWED"(RowProducts products)  # lets it through `vectorised`, which takes no Python object
 
 ctypedef Py_ssize_t Index
 
@@ -58,7 +60,7 @@ cdef class RowProducts:
             if self.is_sparse:
                 sparse_times(self, rows, v, out)
             else:
-                vectorised(dense_times, self, rows, v, out)
+                vectorised(dense_times, borrowed(self), rows, v, out)
 
     def add(self, const Index[::1] rows, const double[::1] weights, double[::1] total):
         """total += sum_k weights_k m_rows[k]. Rows of weight 0 are not read."""
@@ -83,14 +85,14 @@ cdef class RowProducts:
                 if self.is_sparse:
                     sparse_add(self, chosen, scale, count, total)
                 else:
-                    vectorised(dense_add, self, chosen, scale, count, total)
+                    vectorised(dense_add, borrowed(self), chosen, scale, count, total)
 
     def block(self, const Index[::1] rows, const double[::1] scale):
         """Return a dense copy of these rows, each times its scale."""
         result = np.empty((rows.shape[0], self.size))
         cdef double[:, ::1] out = result
         with nogil:
-            vectorised(scaled_rows, self, rows, scale, out)
+            vectorised(scaled_rows, borrowed(self), rows, scale, out)
         return result
 
     def squared_lengths(self):
@@ -98,7 +100,7 @@ cdef class RowProducts:
         result = np.empty(self.sign.shape[0])
         cdef double[::1] out = result
         with nogil:
-            vectorised(squared_lengths, self, out)
+            vectorised(sum_squares, borrowed(self), out)
         return result
 
     def add_dense_squares(self, const Index[::1] rows, const double[::1] weights, double[:, ::1] H):
@@ -106,7 +108,7 @@ cdef class RowProducts:
         cdef Index width = (self.size + LANES - 1) // LANES * LANES
         cdef double[:, ::1] work = np.zeros((2 * BLOCK + width, width))
         with nogil:
-            vectorised(dense_squares, self, rows, weights, H, work)
+            vectorised(dense_squares, borrowed(self), rows, weights, H, work)
 
     def add_sparse_squares(self, const Index[::1] rows, const double[::1] weights, double[:, ::1] H):
         """The same for compressed rows with few entries, whose columns are in order."""
@@ -129,11 +131,11 @@ cdef class RowProducts:
                         H[d + f, d + g] += weights[k] * (self.c[i, f] * self.c[i, g])
 
     def sparse_gram(self, const Index[::1] rows, const Index[::1] others):
-        """Return a_i . a_j for compressed rows. Four at a time are scattered densely, and the others gather from them."""
+        """Return a_i . a_j for compressed rows. Four at a time are scattered, and the others gather from them."""
         result = np.empty((rows.shape[0], others.shape[0]))
         cdef double[:, ::1] out = result, spread = np.zeros((self.features, 4))
         with nogil:
-            vectorised(sparse_gram, self, rows, others, spread, out)
+            vectorised(inner_products, borrowed(self), rows, others, spread, out)
         return result
 
     def ascend(
@@ -232,7 +234,7 @@ cdef void sparse_add(RowProducts m, Index* points, double* scale, Index count, d
             total[m.indices[e]] += weight * m.data[e]
 
 
-cdef void sparse_gram(
+cdef void inner_products(
     RowProducts m, const Index[::1] rows, const Index[::1] others, double[:, ::1] spread, double[:, ::1] out
 ) noexcept nogil:
     cdef Index group, first, count, k, j, e, f, column
@@ -346,7 +348,7 @@ cdef void scaled_rows(RowProducts m, const Index[::1] rows, const double[::1] sc
         copy_row(m, rows[k], scale[k], out, k)
 
 
-cdef void squared_lengths(RowProducts m, double[::1] out) noexcept nogil:
+cdef void sum_squares(RowProducts m, double[::1] out) noexcept nogil:
     cdef Index i, j, e
     cdef double square
     for i in range(out.shape[0]):

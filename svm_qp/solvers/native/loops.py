@@ -8,22 +8,9 @@ KERNEL_LOOPS = CompiledCode(
     [f"svm_qp.solvers.native.kernel.{name}" for name in ("smo", "working_set", "compiled_steps")],
     compile_seconds=18.0,
 )
-LINEAR_LOOPS = CompiledCode(
-    "linear",
-    [
-        *(f"svm_qp.solvers.native.linear.{name}" for name in ("iterate", "line_search", "coordinate_ascent")),
-        *(f"svm_qp.solvers.linalg.{name}" for name in ("row_loops", "squares", "updating")),
-    ],
-    compile_seconds=18.0,
-)
-ALL_LOOPS = (GRAM_LOOPS, KERNEL_LOOPS, LINEAR_LOOPS)
+ALL_LOOPS = (GRAM_LOOPS, KERNEL_LOOPS)
 
 
 def kernel_seconds(rows: int) -> float:
     """Decomposition in NumPy: the steps of SMO, and the kernel values."""
     return 4e-5 * rows + SECONDS_PER_VALUE * rows**2
-
-
-def linear_seconds(entries: int) -> float:
-    """The proximal point method on so many stored entries."""
-    return 1e-6 * entries

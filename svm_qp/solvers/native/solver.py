@@ -10,9 +10,7 @@ from types import ModuleType
 import numpy as np
 
 from formulations.data import checks
-from formulations.kernels.standard import Linear
 from formulations.standard_form.form import Candidate, StandardForm
-from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
 from svm_qp import compiled
 from svm_qp.runtime.compiling import CompiledCode, going_without
@@ -27,13 +25,11 @@ from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel import numpy_steps
 from svm_qp.solvers.native.kernel.method import solve_kernel
 from svm_qp.solvers.native.kernel.penalised import solve_penalised
-from svm_qp.solvers.native.loops import KERNEL_LOOPS, LINEAR_LOOPS, kernel_seconds, linear_seconds
+from svm_qp.solvers.native.loops import KERNEL_LOOPS, kernel_seconds
 from svm_qp.solvers.native.narrow import is_narrow, solve_narrow
 from svm_qp.solvers.spaces import working
 
 _SMALL_WORK = 3e7
-_WIDE = 20
-"""With fewer rows than this for each feature, Newton's systems cost more than the Gram matrix."""
 
 Method = Callable[[StandardForm, Start | None, Budget], tuple[Candidate, Status]]
 
@@ -114,13 +110,9 @@ def _choose_method(form: StandardForm, compiled: bool | None) -> tuple[Method, l
             return partial(_solve_kernel, steps=compiled_steps), []
         return partial(_solve_kernel, steps=numpy_steps), [KERNEL_LOOPS, GRAM_LOOPS]
 
-    is_wide = _newton_work(space) > _SMALL_WORK and space.count <= _WIDE * space.dimension
-    forecast = linear_seconds(space.entries) + (kernel_seconds(space.count) if is_wide else 0.0)
-    if compiled or (compiled is None and LINEAR_LOOPS.pays(forecast)):
-        from svm_qp.solvers.native.linear.augmented_lagrangian import solve_linear
+    from svm_qp.solvers.native.linear.augmented_lagrangian import solve_linear
 
-        return solve_linear, []
-    return _solve_wide if is_wide else _solve_small, [LINEAR_LOOPS]
+    return solve_linear, []
 
 
 def _is_small(space: Space) -> bool:
@@ -141,14 +133,6 @@ def _solve_kernel(
         return solve_kernel(form, start, budget, steps)
     point, status = solve_penalised(form, start, budget, steps)
     return _solve_small(form, Start(point.alpha, point.w, point.b), budget) if status == "stalled" else (point, status)
-
-
-def _solve_wide(form: StandardForm, start: Start | None, budget: Budget) -> tuple[Candidate, Status]:
-    """Many features, in NumPy: decomposition on their inner products."""
-    space = KernelSpace(Linear(), form.space.X, np.arange(form.space.count))
-    start = start and replace(start, w=None)
-    point, status = _solve_kernel(working(replace(form, space=space)), start, budget, numpy_steps)
-    return Candidate(point.alpha, form.space.combine(point.w), point.b), status
 
 
 def _solve_small(form: StandardForm, start: Start | None, budget: Budget) -> tuple[Candidate, Status]:

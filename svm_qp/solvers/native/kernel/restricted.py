@@ -17,14 +17,12 @@ from formulations.standard_form.feature_space import FeatureSpace
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.space import Space
 from svm_qp.runtime import limits
-from svm_qp.runtime.compiling import going_without
 from svm_qp.solvers.finish.proximal import ProximalPoint, initial_sigma
 from svm_qp.solvers.linalg.kkt import TooLargeError
 from svm_qp.solvers.linalg.lapack import pivoted_cholesky
 from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.subspace import Subspace
-from svm_qp.solvers.native.loops import LINEAR_LOOPS
 from svm_qp.solvers.spaces import CachedFeatureSpace
 
 MAX_ROWS = 2_500
@@ -38,10 +36,6 @@ def solve_restricted(dual: Dual, budget: Budget) -> None:
     priority = dual.steps.kkt_violations(dual.state, dual.active)
     priority[np.isin(dual.active, free)] += np.abs(priority).max()
     near = dual.active[np.argsort(-priority)[: min(MAX_ROWS, 1_000 + 2 * len(free))]]
-    if not LINEAR_LOOPS.pays():
-        with going_without(LINEAR_LOOPS):
-            if _solve_on_kernel(dual, near, budget):
-                return
     if _solve_on_factor(dual, near, budget) or _solve_on_kernel(dual, near, budget):
         return
     _solve_on_factor(dual, near[: limits.current().order(_MATRICES)], budget)
