@@ -98,7 +98,8 @@ def test_only_tables_of_names_import_a_module_by_a_computed_name():
 
 
 def test_the_project_uses_no_released_path():
-    assert [(a, b) for a, b in imports() if b.startswith(("svm_qp.", "formulations.")) and b not in MODULES] == []
+    known = {*MODULES, *(f"svm_qp.compiled.{path.stem}" for path in (ROOT / "svm_qp/compiled").glob("*.pyi"))}
+    assert [(a, b) for a, b in imports() if b.startswith(("svm_qp.", "formulations.")) and b not in known] == []
 
 
 def test_formulations_only_state_problems():
