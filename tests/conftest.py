@@ -1,18 +1,12 @@
-"""What every test shares: a fixed route for its solves, and the share of a sweep that `make test` runs."""
+"""What every test shares: the share of a sweep that `make test` runs."""
 
 import gc
 from collections import Counter
 
 import pytest
 
-from svm_qp.solvers.native.loops import ALL_LOOPS
-
 STRIDE = 7
 """A prime, so that the cases chosen from a product of short lists take in every value of each."""
-
-# Otherwise a solve's route would depend on the time that the process has lost so far.
-for code in ALL_LOOPS:
-    code.use()
 
 
 @pytest.hookimpl(tryfirst=True)

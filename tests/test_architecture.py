@@ -14,16 +14,19 @@ import formulations
 import svm_qp
 
 LAYERS = [
+    "svm_qp.compiled",
     *(f"formulations.{name}" for name in ["naming", "numerics", "data", "kernels", "standard_form"]),
     *(f"formulations.{name}" for name in ["derivation", "base"]),
     "formulations",
-    *(f"svm_qp.{name}" for name in ["compiled", "runtime", "text", "stats", "duality"]),
+    *(f"svm_qp.{name}" for name in ["runtime", "text", "stats", "duality"]),
     *(f"svm_qp.solvers.{name}" for name in ["base", "linalg", "gram", "spaces", "finish"]),
     *(f"svm_qp.solvers.{name}" for name in ["via_cvxpy", "derived", "native"]),
     *(f"svm_qp.{name}" for name in ["solvers", "storage", "core", "saved", "selection", "exact", "estimators"]),
     *(f"svm_qp.{name}" for name in ["auditing", "theory", "homework", "grading", "files", "plot", "explorer", "cli"]),
     "svm_qp.__main__",
 ]
+KERNEL_PRODUCT = "svm_qp.compiled.gaussian"
+"""The one compiled module that `formulations`, and so the checker, may call."""
 ROOT = Path(formulations.__file__).parent.parent
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -104,7 +107,14 @@ def test_the_project_uses_no_released_path():
 
 def test_formulations_only_state_problems():
     machinery = ("svm_qp", "numba", "llvmlite", "joblib", "threadpoolctl", "concurrent", "multiprocessing")
-    assert [(a, b) for a, b in imports() if a.startswith("formulations") and b.startswith(machinery)] == []
+    found = {(a, b) for a, b in imports() if a.startswith("formulations") and b.startswith(machinery)}
+    assert found == {("formulations.kernels.compiled", KERNEL_PRODUCT)}
+
+
+def test_the_compiled_kernel_product_imports_only_numpy():
+    source = (ROOT / f"{KERNEL_PRODUCT.replace('.', '/')}.pyx").read_text(encoding="utf-8")
+    imported = re.findall(r"^\s*(?:from|c?import) ([\w.]+) (?:c?import|as) ", source, re.MULTILINE)
+    assert {name.split(".")[0] for name in imported} == {"cython", "libc", "libcpp", "numpy"}
 
 
 def reached_from(modules):
@@ -120,7 +130,7 @@ CHECKER = [module for module in MODULES if module.startswith("svm_qp.duality.")]
 
 @pytest.mark.parametrize("derived", [False, True])
 def test_the_checker_reaches_no_solver_cache_or_scheduler(derived):
-    reached = reached_from(module for module in CHECKER if derived or ".derived" not in module)
+    reached = reached_from(module for module in CHECKER if derived or ".derived" not in module) - {KERNEL_PRODUCT}
     assert {name.split(".")[1] for name in reached if name.startswith("svm_qp")} == {"duality", "text"}
     libraries = {name.split(".")[0] for name in reached - set(MODULES)}
     assert libraries - sys.stdlib_module_names == ({"numpy", "scipy", "cvxpy"} if derived else {"numpy", "scipy"})

@@ -3,6 +3,8 @@
 The values come from the kernel's own formula, a tile at a time, and none is kept. Each entry f_i = sum_j v_j K_ij is
 charged for the summation and for the errors e_ij of the values. The worst case of those would leave few problems
 certified, so the charge is an estimate that treats separate roundings as independent. docs/rounding.md sets it out.
+
+Under the RBF kernel, `compiled.py` computes the same sooner, if its loop was built.
 """
 
 from collections.abc import Iterator
@@ -11,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.kernels.blocks import LAST_EXPONENT, Blocks, Decay
+from formulations.kernels.compiled import compiled_product
 from formulations.kernels.distances import by_differences
 from formulations.kernels.kernel import Kernel, blocks_of
 from formulations.kernels.standard import is_plain_rbf
@@ -34,10 +37,20 @@ def kernel_product(
         precise: Take an RBF kernel's distances from differences, which is slower but does not cancel.
     """
     shape = (A.shape[0], *V.shape[1:]) if entries is None else (len(entries[0]),)
+    found = None if precise else compiled_product(kernel, A, B, V, entries)
+    value, error, size = _by_tiles(kernel, A, B, V, entries, precise) if found is None else found
+    return Measured(finite(value).reshape(shape), error.reshape(shape), size.reshape(shape))
+
+
+def _by_tiles(
+    kernel: Kernel, A: Matrix, B: Matrix, V: Matrix, entries: tuple[Array, Array] | None, precise: bool
+) -> Array:
+    """The product's values, allowances and sizes, in NumPy."""
+    shape = (A.shape[0], *V.shape[1:]) if entries is None else (len(entries[0]),)
     V = sp.csr_array(V) if sp.issparse(V) else V[:, None] if V.ndim == 1 else V
     support = np.flatnonzero(np.diff(V.indptr) if sp.issparse(V) else V.any(axis=1))
     if len(support) == 0 or 0 in shape:
-        return Measured(*np.zeros((3, *shape)))
+        return np.zeros((3, *shape))
     V, copies = V[support].T, first_copies(rows_at(B, support))
 
     def tiles(strip: Matrix) -> Iterator[tuple[slice, Blocks]]:
@@ -52,14 +65,13 @@ def kernel_product(
         if entries is None:
             V = dense(V)
             strips = [_strip(tiles(A[rows]), V, copies) for rows in spans(A.shape[0], _TILE)]
-            value, error, size = np.concatenate(strips, axis=2).transpose(0, 2, 1).reshape(3, *shape)
-        else:
-            value, error, size = result = np.empty((3, *shape))
-            V = V.tocsr() if sp.issparse(V) else V
-            for wanted in _strips_of_entries(*entries):
-                (rows, i), (columns, k) = (np.unique(part[wanted], return_inverse=True) for part in entries)
-                result[:, wanted] = _strip(tiles(rows_at(A, rows)), dense(V[columns]), copies)[:, k, i]
-    return Measured(finite(value), error, size)
+            return np.concatenate(strips, axis=2).transpose(0, 2, 1)
+        result = np.empty((3, *shape))
+        V = V.tocsr() if sp.issparse(V) else V
+        for wanted in _strips_of_entries(*entries):
+            (rows, i), (columns, k) = (np.unique(part[wanted], return_inverse=True) for part in entries)
+            result[:, wanted] = _strip(tiles(rows_at(A, rows)), dense(V[columns]), copies)[:, k, i]
+        return result
 
 
 def _strips_of_entries(rows: Array, columns: Array) -> list[Array]:

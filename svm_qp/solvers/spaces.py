@@ -129,10 +129,10 @@ class CachedKernelSpace(KernelSpace):
             self.index = self.rows[first]
         elif self.copies:
             A = rows_at(self.X, distinct)
-            self.values = gram_of(kernel, A, A, large=n > SMALL)
+            self.values = gram_of(kernel, A, A)
             self.index = np.searchsorted(distinct, first)
         else:
-            self.values = gram_of(kernel, self.X, self.landmarks, large=n > SMALL)
+            self.values = gram_of(kernel, self.X, self.landmarks)
         if len(distinct) <= SMALL or not kernel.psd:
             self.cache_rows(math.inf)
 

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from formulations import RBF, Laplacian
+from formulations.kernels.compiled import IS_BUILT
 from formulations.numerics.arrays import EPS, first_copies
 from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.solvers.gram.cache import GramCache
@@ -29,7 +30,7 @@ ROWS = {
 def test_the_exponential_is_right_to_an_ulp():
     x = np.sqrt(np.linspace(0, 30, 5000)).astype(np.float32).astype(float)  # so that the squares are exact
     A, B = sp.csr_array((x, (np.arange(5000), np.zeros(5000, int))), (5000, 300)), sp.csr_array((1, 300))
-    values = GaussianGram(RBF(1), A, B).sums(np.arange(1), np.arange(5000), np.ones(1), np.ones(1))[0]
+    values = gram_of(RBF(1), A, B).sums(np.arange(1), np.arange(5000), np.ones(1), np.ones(1))[0]
     np.testing.assert_allclose(values, [math.exp(-v * v) for v in x], rtol=1.5 * EPS)
 
 
@@ -38,8 +39,8 @@ def test_the_exponential_is_right_to_an_ulp():
 def test_blocks_and_sums(name, kept):
     X = ROWS[name]
     rows = X.toarray() if sp.issparse(X) else X
-    gram = gram_of(RBF(0.3), X, X, large=True)
-    assert isinstance(gram, GaussianGram)
+    gram = gram_of(RBF(0.3), X, X)
+    assert isinstance(gram, GaussianGram) == IS_BUILT
     gram = GramCache(gram, kept) if kept else gram
     sources, targets, beta = RNG.permutation(701)[:131], RNG.permutation(701)[:333], RNG.normal(size=131)
     K = np.exp(-0.3 * cdist(rows[sources], rows[targets], "sqeuclidean"))

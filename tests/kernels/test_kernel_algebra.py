@@ -101,8 +101,8 @@ def test_facts_hold_until_the_values_change():
     class Restated(overriding(RBF, "blocks", squared)):
         psd = True
 
-    assert Renamed(1).psd and isinstance(gram_of(Renamed(1), X, X, large=True), GaussianGram)
-    assert Restated(1).psd and not isinstance(gram_of(Restated(1), X, X, large=True), GaussianGram)
+    assert Renamed(1).psd and isinstance(gram_of(Renamed(1), X, X), GaussianGram)
+    assert Restated(1).psd and not isinstance(gram_of(Restated(1), X, X), GaussianGram)
     assert not overriding(Restated, "call", squared)(1).psd
 
 

@@ -16,6 +16,7 @@ from formulations.kernels.product import kernel_product
 from formulations.standard_form.feature_space import FeatureSpace
 from formulations.standard_form.kernel_space import KernelSpace
 from svm_qp.solvers.gram.cache import GramCache
+from svm_qp.solvers.gram.evaluation import gram_of
 from svm_qp.solvers.spaces import working_space
 
 RNG = np.random.default_rng(0)
@@ -83,7 +84,7 @@ def test_wrong_values_in_the_cache_cannot_forge_a_certificate(monkeypatch):
     start = GramCache.__init__
 
     def of_another_kernel(cache, inner, memory):
-        start(cache, type(inner)(RBF(0.2), inner.A, inner.B), memory)
+        start(cache, gram_of(RBF(0.2), inner.A, inner.B), memory)
 
     monkeypatch.setattr(GramCache, "__init__", of_another_kernel)
     with pytest.warns(svm_qp.NotCertifiedWarning):

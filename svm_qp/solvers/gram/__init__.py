@@ -4,3 +4,8 @@
 the compiled one for the RBF kernel (`gaussian`). `GramCache` (in `cache`) wraps either, and is the one place where
 kernel values are kept.
 """
+
+from formulations.kernels import compiled
+from svm_qp.runtime import threads
+
+compiled.run_strips = threads.each

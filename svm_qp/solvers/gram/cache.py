@@ -12,15 +12,20 @@ from functools import cached_property
 
 import numpy as np
 
-from formulations.kernels.blocks import Decay
+from formulations.kernels.blocks import Blocks, Decay
 from formulations.kernels.kernel import Kernel
-from formulations.kernels.product import weighted_sum
 from formulations.numerics.arrays import Array, Matrix, spans
-from svm_qp.runtime import interrupts, threads
+from svm_qp.runtime import threads
 from svm_qp.runtime.limits import DEFAULT_MEMORY
 from svm_qp.solvers.gram.evaluation import gram_of
-from svm_qp.solvers.gram.loops import GRAM_LOOPS
 from svm_qp.solvers.gram.tiles import SMALL, Gram
+
+try:
+    from svm_qp.compiled.stored_rows import gather, row_sums
+
+    _IS_BUILT = True
+except ImportError:
+    _IS_BUILT = False
 
 
 class SubGram(Gram):
@@ -55,7 +60,7 @@ class GramCache(Gram):
     def holding(cls, K: Array, inner: Gram) -> "GramCache":
         """A cache that is already full: K is the whole matrix of `inner`, and is not copied."""
         cache = cls(inner, 0.0)
-        cache.rows, cache.slot, cache.filled = K, np.arange(len(K)), len(K)
+        cache.rows, cache.slot, cache.filled = np.ascontiguousarray(K, float), np.arange(len(K)), len(K)
         return cache
 
     @cached_property
@@ -86,26 +91,20 @@ class GramCache(Gram):
 
     def fill(self, sources: Array, targets: Array, K: Array) -> None:
         slots = self.slots(sources)
-        if len(self.slot) <= SMALL:
-            np.take(self.rows[slots], targets, axis=1, out=K)
-            return
-        if GRAM_LOOPS.is_in_use:
-            from svm_qp.solvers.linalg.row_sums import gather
-        else:
-            gather = _gather
-        columns = np.array(targets)
-        in_parallel = K.size >= 1e5 and threads.spare_core()
-        parts = spans(len(slots), len(slots) // 4 + 1 if in_parallel else len(slots))
-        threads.each(lambda part: gather(self.rows, slots[part], columns, K[part]), parts)
+        if not _IS_BUILT:
+            K[slots >= 0] = self.rows[np.ix_(slots[slots >= 0], targets)]
+        elif len(self.rows):
+            columns = np.ascontiguousarray(targets, np.intp)
+            parts = spans(len(slots), len(slots) // 4 + 1 if K.size >= 1e5 else len(slots))
+            threads.each(lambda part: gather(self.rows, slots[part], columns, K[part]), parts)
         if slots.min(initial=0) < 0:
             K[slots < 0] = self.inner.block(sources[slots < 0], targets)
 
     def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
         slots = self.slots(sources)
-        if len(self.slot) <= SMALL:
-            K = self.rows[slots]
-            size = weights @ (K if self.kernel.nonnegative else np.abs(K))
-            return np.array([weighted_sum(beta, K), size]).take(targets, axis=1)
+        if not _IS_BUILT:
+            stored = Blocks(lambda rows, columns: self.block(columns, rows).T)
+            return Gram(self.kernel, self.rows, self.rows, stored).sums(sources, targets, beta, weights)
         cached = slots >= 0
         sums = self._cached_sums(slots[cached], targets, beta[cached], weights[cached])
         if not cached.all():
@@ -115,11 +114,7 @@ class GramCache(Gram):
     def _cached_sums(self, slots: Array, targets: Array, beta: Array, weights: Array) -> Array:
         """Rows are read in contiguous strips of columns, and only the strips that hold a target."""
         n = len(self.slot)
-        if not GRAM_LOOPS.is_in_use:
-            return self._copied_sums(slots, targets, beta, weights)
-        from svm_qp.solvers.linalg.row_sums import row_sums
-
-        if 4 * len(targets) < n:
+        if 4 * len(targets) < n and n > SMALL:
             width = 256
         elif len(slots) * n < 1e6:
             width = n
@@ -134,24 +129,6 @@ class GramCache(Gram):
 
         threads.each(work, spans(len(starts), strips_per_call))
         return sums.take(targets, axis=1)
-
-    def _copied_sums(self, slots: Array, targets: Array, beta: Array, weights: Array) -> Array:
-        """The same in NumPy, which must copy the rows first. It takes a few at a time."""
-        n = len(self.slot)
-        is_narrow = 8 * len(targets) < n
-        sums = np.zeros((2, len(targets) if is_narrow else n))
-        for part in spans(len(slots), max(32, 2**16 // max(sums.shape[1], 1))):
-            interrupts.check()
-            K = self.rows.take(n * slots[part, None] + targets) if is_narrow else self.rows[slots[part]]
-            sums[0] += weighted_sum(beta[part], K)
-            sums[1] += weights[part] @ (K if self.kernel.nonnegative else np.abs(K))
-        return sums if is_narrow else sums.take(targets, axis=1)
-
-
-def _gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
-    """`row_sums.gather` in NumPy."""
-    for k in np.flatnonzero(rows >= 0):
-        out[k] = matrix[rows[k]].take(columns)
 
 
 @dataclass
@@ -177,7 +154,7 @@ def sharing(kernel: Kernel, X: Matrix, memory: float = DEFAULT_MEMORY) -> Iterat
     with _sharing:
         if key not in _shared:
             n = X.shape[0]
-            inner = gram_of(kernel, X, kernel.landmarks(X, np.arange(n)), large=n > SMALL)
+            inner = gram_of(kernel, X, kernel.landmarks(X, np.arange(n)))
             _shared[key] = _SharedCache(GramCache(inner, memory))
         entry = _shared[key]
         entry.users += 1

@@ -18,7 +18,7 @@ from formulations.numerics.arrays import Array, Matrix, spans
 from svm_qp.runtime import threads
 
 SMALL = 600
-"""Up to this many rows, a Gram matrix is kept whole and nothing is compiled."""
+"""Up to this many rows, a Gram matrix is kept whole."""
 
 Part = TypeVar("Part")
 Terms: TypeAlias = tuple[slice, Array, Array]
@@ -98,7 +98,6 @@ class Gram:
 
         `sums` serves one expansion, and also gives the size on which its rounding depends.
         """
-        at = self._blocks.at
         parts = [
             (slice(sources.start + part.start, sources.start + part.stop), columns, coefficients[part])
             for sources, columns, coefficients in terms
@@ -107,9 +106,13 @@ class Gram:
 
         def tile(rows: slice, part: Terms) -> None:
             sources, columns, coefficients = part
-            out[rows, columns] += at(rows, sources) @ coefficients
+            out[rows, columns] += self._tile(rows, sources) @ coefficients
 
         _each_tile(tile, spans(len(out), self._tile_height(192)), parts)
+
+    def _tile(self, targets: slice, sources: slice) -> Array:
+        """The values with a row for each target."""
+        return self._blocks.at(targets, sources)
 
     def _tile_height(self, usual: int) -> int:
         """Sparse or long rows are costly to pick out, so their tiles are taller."""

@@ -4,8 +4,7 @@ import importlib.metadata
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
-from types import ModuleType
+from functools import cache
 
 import numpy as np
 
@@ -13,19 +12,15 @@ from formulations.data import checks
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.space import Space
 from svm_qp import compiled
-from svm_qp.runtime.compiling import CompiledCode, going_without
 from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Start, Status, Structure
 from svm_qp.solvers.finish.active_set import settle
 from svm_qp.solvers.finish.proximal import ProximalPoint, initial_sigma
 from svm_qp.solvers.finish.repair import judge
-from svm_qp.solvers.gram.loops import GRAM_LOOPS
 from svm_qp.solvers.gram.tiles import SMALL
 from svm_qp.solvers.linalg.kkt import TooLargeError
 from svm_qp.solvers.native.budget import Budget, StopError
-from svm_qp.solvers.native.kernel import numpy_steps
 from svm_qp.solvers.native.kernel.method import solve_kernel
 from svm_qp.solvers.native.kernel.penalised import solve_penalised
-from svm_qp.solvers.native.loops import KERNEL_LOOPS, kernel_seconds
 from svm_qp.solvers.native.narrow import is_narrow, solve_narrow
 from svm_qp.solvers.spaces import working
 
@@ -84,35 +79,28 @@ class Native(Solver):
         if is_unsteered and is_narrow(form) and (found := solve_narrow(form)):
             return Proposal(found[0], "converged", found[1])
         budget = Budget(settings, max_iter)
-        method, lacking = _choose_method(form, None)
+        method = _choose_method(form)
         form = working(form)
-        with going_without(*lacking):
-            if form.lower is None:
-                point, status = method(form, settings.start, budget)
-            else:
-                point, status = method(form.excess, settings.start and form.point_in_excess(settings.start), budget)
-                point = form.point_from_excess(point)
+        if form.lower is None:
+            point, status = method(form, settings.start, budget)
+        else:
+            point, status = method(form.excess, settings.start and form.point_in_excess(settings.start), budget)
+            point = form.point_from_excess(point)
         if status == "infeasible":
             return Proposal(None, status, budget.steps, message="the hard constraints contradict each other")
         return Proposal(point, status, budget.steps)
 
 
-def _choose_method(form: StandardForm, compiled: bool | None) -> tuple[Method, list[CompiledCode]]:
-    """The method, and the compiled code that it goes without. Unless `compiled` says, that is used where it pays."""
+def _choose_method(form: StandardForm) -> Method:
     space = form.space
-    if _is_small(space) and not compiled:
-        return _solve_small, []
+    if _is_small(space):
+        return _solve_small
     if not space.explicit:
-        if compiled or (compiled is None and KERNEL_LOOPS.pays(kernel_seconds(space.count))):
-            from svm_qp.solvers.native.kernel import compiled_steps
-
-            GRAM_LOOPS.use()
-            return partial(_solve_kernel, steps=compiled_steps), []
-        return partial(_solve_kernel, steps=numpy_steps), [KERNEL_LOOPS, GRAM_LOOPS]
+        return _solve_kernel
 
     from svm_qp.solvers.native.linear.augmented_lagrangian import solve_linear
 
-    return solve_linear, []
+    return solve_linear
 
 
 def _is_small(space: Space) -> bool:
@@ -125,13 +113,11 @@ def _newton_work(space: Space) -> int:
     return space.count * space.dimension * min(space.count, space.dimension)
 
 
-def _solve_kernel(
-    form: StandardForm, start: Start | None, budget: Budget, steps: ModuleType
-) -> tuple[Candidate, Status]:
+def _solve_kernel(form: StandardForm, start: Start | None, budget: Budget) -> tuple[Candidate, Status]:
     """Coupled equalities go into a penalty. If decomposition then stalls, the proximal point method goes on."""
     if not form.coupled:
-        return solve_kernel(form, start, budget, steps)
-    point, status = solve_penalised(form, start, budget, steps)
+        return solve_kernel(form, start, budget)
+    point, status = solve_penalised(form, start, budget)
     return _solve_small(form, Start(point.alpha, point.w, point.b), budget) if status == "stalled" else (point, status)
 
 

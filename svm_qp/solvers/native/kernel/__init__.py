@@ -3,11 +3,7 @@
     method.py          the outer loop, which decides what runs next
     dual.py            the problem, the iterate and its gradient, and shrinking
     hessian.py         blocks of the matrix Q and products with it, through `svm_qp.solvers.gram`
-    decomposition.py   the loop over working sets
-    working_set.py     KKT violations, and the choice of a working set
-    smo.py             SMO on one working set
-    compiled_steps.py  those two under one name, and a compiled loop over them
-    numpy_steps.py     the same steps in NumPy, for as long as compiling does not pay
+    decomposition.py   the loop over working sets; their choice, and SMO, are in `svm_qp/compiled/decomposition.pyx`
     pivoting.py        exact solves on the free rows
     restricted.py      Newton's method on the rows near the margin, for when SMO stalls
     subspace.py        those rows as a space of their own

@@ -17,6 +17,9 @@ BLOCK_BYTES = 12 * 1024**2
 ROUNDING_LEVEL = 4e-15
 """The least relative violation that is worth asking for."""
 _MAX_STALLS = 25
+_LEAST_SIZE = 200
+_GREATEST_SIZE = 512
+"""Of a working set, so that its matrix stays in the processor's cache."""
 
 
 class Decomposition:
@@ -40,8 +43,6 @@ class Decomposition:
     def run(self, tolerance: float, floor: float) -> bool:
         """Step until the violation is below `tolerance`, relatively, or below `floor`. False if it stalls."""
         dual = self.dual
-        if dual.steps.IS_COMPILED and self.budget.steps == 0 and self.budget.max_iter == np.inf:
-            dual.steps.try_fused_loop(dual, self.budget, tolerance)
         last_halved = np.inf
         stall_count = 0.0  # since the violation last halved
         while (violation := dual.violation()) > (goal := max(tolerance * dual.gradient_scale(), floor)):
@@ -54,7 +55,7 @@ class Decomposition:
             dual.shrink(violation)
             gain, at_iteration_limit = threads.aside(self._step, violation, goal)
             # A step on which SMO converged counts for less, and for still less where a sweep takes many steps.
-            stall_count += dual.steps.STALL_WEIGHT if at_iteration_limit else 1 / (10 + len(dual.x) / 500)
+            stall_count += 1 if at_iteration_limit else 1 / (10 + len(dual.x) / 500)
             if not gain > 0 or stall_count > _MAX_STALLS:
                 return False
         return True
@@ -67,19 +68,23 @@ class Decomposition:
             return False
         work_per_digit = (self.work - earlier[-1]) / 1.5  # a factor of 30 is 1.5 digits
         digits = np.log10(now / (ROUNDING_LEVEL * self.dual.gradient_scale()))
-        return bool(self.dual.steps.WORK_WEIGHT * work_per_digit * digits < order**3 / 6)
+        return bool(work_per_digit * digits < order**3 / 6)
 
     def _step(self, violation: float, goal: float) -> tuple[float, bool]:
         """Returns the gain in the objective, and whether SMO reached its iteration limit."""
         dual = self.dual
-        size = dual.steps.working_set_size(self.moved, len(dual.x))
-        working = self.working = dual.steps.select_working_set(dual.state, dual.active, self.working, size)
-        block = dual.Q.block(working, working)
-        rows, x, smo_steps, at_iteration_limit = dual.steps.solve_subproblem(
-            block, working, dual.state, self.mean_diagonal, violation, goal, len(working) == len(dual.active)
+        size = min(max(5 * self.moved // 2 + len(dual.x) // 50, _LEAST_SIZE), _GREATEST_SIZE)
+        is_whole = len(dual.active) <= 2 * size
+        working = dual.active if is_whole else dual.iterate.select_working_set(dual.active, self.working, size)
+        self.working = working
+        # While other rows wait, one digit of the violation is all that is worth gaining on these.
+        tolerance = max(0.7 * goal / violation, 0.01 if is_whole else 0.1)
+        max_steps = 100 + (12 if is_whole else 4) * len(working)
+        rows, x, smo_steps = dual.iterate.solve_subproblem(
+            dual.Q.block(working, working), working, self.mean_diagonal, violation, tolerance, max_steps
         )
         self.moved = len(rows)
         kernel_values = len(working) ** 2 + len(rows) * len(dual.active)
         overhead = 2e6
         self.work += kernel_values * min(dual.Q.values.cost, 200) + 20 * smo_steps * len(working) + overhead
-        return dual.move(rows, x), at_iteration_limit
+        return dual.move(rows, x), smo_steps == max_steps

@@ -12,8 +12,6 @@ Shrinking drops the rows that are firmly at a bound, and the gradient is kept up
 Source: Joachims (1999), Making large-scale SVM learning practical, for shrinking.
 """
 
-from types import ModuleType
-
 import numpy as np
 
 from formulations.numerics.arrays import EPS, Array
@@ -35,20 +33,14 @@ class Dual:
         scale: x_i / alpha_i, which is c_i, or 1 for a row without an intercept.
         u: The bound on each variable's alpha, summed over its copies.
         active: The variables that shrinking has not dropped.
-        state: (x, g, low, high, group, b), for the compiled loops. These arrays only ever change in place.
-        steps: `compiled_steps` or `numpy_steps`.
+        iterate: The compiled loops' view of x, g and b, which therefore only ever change in place.
     """
 
     def __init__(
-        self,
-        form: StandardForm,
-        space: CachedKernelSpace,
-        start: Start | None,
-        memory: float,
-        steps: ModuleType,
-        merge: bool = True,
+        self, form: StandardForm, space: CachedKernelSpace, start: Start | None, memory: float, merge: bool = True
     ) -> None:
-        self.steps = steps
+        from svm_qp.compiled.decomposition import Iterate  # the package must import where this was not built
+
         self.form = form
         self.space = space
         c = form.c.sum(axis=1)  # each row's one entry
@@ -70,7 +62,7 @@ class Dual:
         self.x = np.zeros(len(rows))
         self.g = self.linear.copy()
         self.b = np.zeros(len(form.q) + 1)
-        self.state = (self.x, self.g, self.low, self.high, self.group, self.b)
+        self.iterate = Iterate(self.x, self.g, self.low, self.high, self.group, self.b)
         self.active = np.arange(0)  # so that no gradient is updated before x is feasible
         self._start_from(start)
 
@@ -94,7 +86,7 @@ class Dual:
 
     def violation(self) -> float:
         """Update the intercepts, and return the violation of the maximal violating pair of active rows."""
-        return float(self.steps.update_intercepts(self.state, self.active))
+        return self.iterate.update_intercepts(self.active)
 
     def imbalance(self) -> Array:
         """What each group's sum lacks."""
@@ -148,7 +140,7 @@ class Dual:
 
     def shrink(self, band: float) -> None:
         """Drop the rows at a bound that meet their KKT condition with more than `band` to spare."""
-        self.active = self.active[self.steps.kkt_violations(self.state, self.active) > -band]
+        self.active = self.active[self.iterate.kkt_violations(self.active) > -band]
         self.Q.cache_active(self.active)
 
     def unshrink(self) -> Candidate:

@@ -11,7 +11,6 @@ steps 2 and 3 is the project's own.
 """
 
 from dataclasses import replace
-from types import ModuleType
 
 import numpy as np
 
@@ -35,10 +34,8 @@ _COST_WORTH_CACHING = 60
 """A kernel value that costs more multiplications is much quicker to read back than to compute."""
 
 
-def solve_kernel(
-    form: StandardForm, start: Start | None, budget: Budget, steps: ModuleType
-) -> tuple[Candidate, Status]:
-    """Run until the KKT conditions hold to rounding, or no longer come nearer to it. `steps` is as in `Dual`."""
+def solve_kernel(form: StandardForm, start: Start | None, budget: Budget) -> tuple[Candidate, Status]:
+    """Run until the KKT conditions hold to rounding, or no longer come nearer to it."""
     space = form.space
     assert isinstance(space, CachedKernelSpace)
     memory = budget.settings.memory
@@ -47,7 +44,7 @@ def solve_kernel(
         space.cache_rows(memory / 2)
         for_factors = replace(for_factors, memory=memory / 2)
     max_order = for_factors.order(1.5 if for_factors.memory == memory else 1)
-    dual = Dual(form, space, start, memory, steps)
+    dual = Dual(form, space, start, memory)
     try:
         with limits.within(for_factors):
             return _iterate(dual, budget, max_order), "converged"

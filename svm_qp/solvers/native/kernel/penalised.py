@@ -12,7 +12,6 @@ Source: Nocedal and Wright (2006), Numerical Optimization, section 17.4, for the
 """
 
 from dataclasses import replace
-from types import ModuleType
 
 import numpy as np
 
@@ -58,11 +57,11 @@ class _PenalisedHessian(Hessian):
 class _MethodOfMultipliers:
     """`dual` is the problem over the box, whose variables are the form's alpha."""
 
-    def __init__(self, form: StandardForm, start: Start | None, budget: Budget, steps: ModuleType) -> None:
+    def __init__(self, form: StandardForm, start: Start | None, budget: Budget) -> None:
         assert isinstance(form.space, CachedKernelSpace)
         self.form = form
         box_only = replace(form, c=form.c[:, :0], q=form.q[:0])
-        self.dual = Dual(box_only, form.space, None, budget.settings.memory, steps, merge=False)
+        self.dual = Dual(box_only, form.space, None, budget.settings.memory, merge=False)
 
         basic = InterceptBasis(form, np.arange(len(form))).basic
         R = np.linalg.qr(form.c[:, basic], mode="r")
@@ -107,11 +106,9 @@ class _MethodOfMultipliers:
         return False
 
 
-def solve_penalised(
-    form: StandardForm, start: Start | None, budget: Budget, steps: ModuleType
-) -> tuple[Candidate, Status]:
+def solve_penalised(form: StandardForm, start: Start | None, budget: Budget) -> tuple[Candidate, Status]:
     """Tighten the tolerance until the active-set method reaches the optimum, or decomposition stalls."""
-    method = _MethodOfMultipliers(form, start, budget, steps)
+    method = _MethodOfMultipliers(form, start, budget)
     can_factorise = True
     try:
         for tolerance in _TOLERANCES:

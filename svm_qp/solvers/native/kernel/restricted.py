@@ -2,7 +2,7 @@
 
 SMO stalls where the Gram matrix has low numerical rank. A Cholesky factorisation with pivoting then gives those rows
 short explicit features, and the linear solver's Newton method takes over. Where memory has no room for that factor,
-or the linear solver is not compiled, the proximal point method does the same with one matrix, on the free rows alone.
+the proximal point method does the same with one matrix, on the free rows alone.
 
 Source: Fine and Scheinberg (2001), Efficient SVM training using low-rank kernel representations, for the factor.
 """
@@ -33,7 +33,7 @@ PEAK_BYTES = 8 * _MATRICES * MAX_ROWS**2
 def solve_restricted(dual: Dual, budget: Budget) -> None:
     """Move x to the optimum over the free rows and those with the greatest KKT violations."""
     free = dual.free()
-    priority = dual.steps.kkt_violations(dual.state, dual.active)
+    priority = dual.iterate.kkt_violations(dual.active)
     priority[np.isin(dual.active, free)] += np.abs(priority).max()
     near = dual.active[np.argsort(-priority)[: min(MAX_ROWS, 1_000 + 2 * len(free))]]
     if _solve_on_factor(dual, near, budget) or _solve_on_kernel(dual, near, budget):

@@ -1,0 +1,6 @@
+from formulations.numerics.arrays import Array
+
+def gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None: ...
+def row_sums(
+    matrix: Array, rows: Array, beta: Array, weights: Array, starts: Array, width: int, out: Array
+) -> None: ...
