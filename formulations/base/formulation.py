@@ -345,7 +345,7 @@ class Formulation(Named, ABC):
 
     @property
     def labels(self) -> Array | None:
-        """What `predict` gives for a decision value up to 0 and above 0; None to give the value itself."""
+        """What `predict` gives for a decision value below 0 and above 0; None to give the value itself."""
         return None
 
     @property

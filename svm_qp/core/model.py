@@ -9,6 +9,7 @@ from formulations.data.dataset import Columns
 from formulations.kernels.kernel import Kernel
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, shifted
+from svm_qp.core import ties
 from svm_qp.solvers.gram.evaluation import expand
 
 
@@ -29,6 +30,12 @@ class Model(Named):
     shift: Array | None = None
     labels: Array | None = None
     refusal: str = ""
+    finds_outliers: bool = False
+
+    @property
+    def rule(self) -> ties.Rule:
+        """How its decision values become labels."""
+        return None if self.labels is None else "outliers" if self.finds_outliers else "greatest"
 
     def require_decision(self) -> None:
         """Refuse a model whose primal did not score its rows by f."""
@@ -42,18 +49,22 @@ class Model(Named):
     def on_prepared(self, X: Matrix) -> Array:
         """f(x) for rows that are already in the model's columns and units, as those of its Dataset are."""
         self.require_decision()
+        b = ties.intercepts(self.b, self.rule)
         if self.landmarks is None:
-            return np.asarray(shifted(self.kernel.features(X), self.shift) @ self.weights + self.b)
-        columns = [expand(self.kernel, X, self.landmarks, beta) for beta in np.atleast_2d(self.weights.T)]
-        return np.asarray((np.column_stack(columns) if self.weights.ndim == 2 else columns[0]) + self.b)
+            values = np.asarray(shifted(self.kernel.features(X), self.shift) @ self.weights + b)
+        else:
+            columns = [expand(self.kernel, X, self.landmarks, beta) for beta in np.atleast_2d(self.weights.T)]
+            values = np.asarray((np.column_stack(columns) if self.weights.ndim == 2 else columns[0]) + b)
+        ties.settle(values if values.ndim == 2 else values[:, None], b, lambda rows: self.errors(X[rows]), self.rule)
+        return values
+
+    def errors(self, X: Matrix) -> Array:
+        """The error that `ties` allows for in the terms of f at these prepared rows, with a column for each class."""
+        weights = self.weights if self.weights.ndim == 2 else self.weights[:, None]
+        if self.landmarks is None:
+            return ties.linear_errors(shifted(self.kernel.features(X), self.shift), weights)
+        return ties.kernel_errors(self.kernel, X, self.landmarks, weights)
 
     def predict(self, X: Any) -> Array:
         """The label of each row, or the value itself for a model without labels."""
-        return predictions(self.decision_function(X), self.labels)
-
-
-def predictions(values: Array, labels: Array | None) -> Array:
-    """The label on the side of each decision value, or with several a row, that of the greatest."""
-    if labels is None:
-        return values
-    return np.asarray(labels[values.argmax(axis=1) if values.ndim == 2 else (values > 0).astype(int)])
+        return ties.predictions(self.decision_function(X), self.labels, self.rule)

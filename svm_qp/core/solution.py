@@ -1,6 +1,6 @@
 """A solved problem, in the user's terms."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -118,15 +118,20 @@ class Solution(Named):
         self._model.require_decision()
         return np.asarray(np.array(ROLES)[self._roles])
 
+    @cached_property
+    def _predictor(self) -> Model:
+        """The model, told which side a tie is on."""
+        return replace(self._model, finds_outliers=self.formulation.task == "outliers")
+
     def decision_function(self, X: Any) -> Array:
         """f(x) for each row. Rows are raw, and a frame's columns are matched by name."""
         self._require_model("cannot predict")
-        return self._model.decision_function(X)
+        return self._predictor.decision_function(X)
 
     def predict(self, X: Any) -> Array:
         """The predicted label of each row, as the labels were given."""
         self._require_model("cannot predict")
-        return self._model.predict(X)
+        return self._predictor.predict(X)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each training row, under the data's own index."""
@@ -137,7 +142,7 @@ class Solution(Named):
         data = self.formulation.data
         columns: dict[str, Any] = {
             "y": data.y,
-            "decision": self._model.on_prepared(data.X),
+            "decision": self._predictor.on_prepared(data.X),
             "alpha": self.alpha,
             "slack": self.slack,
             "role": self.roles,

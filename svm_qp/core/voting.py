@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from formulations.numerics.arrays import Array, spans
-from svm_qp.core.model import predictions
+from svm_qp.core import ties
 
 _LEAST = 1e-7  # as in LIBSVM: no pair is ever certain, so no logarithm is infinite
 
@@ -25,16 +24,14 @@ def pairs_of(classes: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Vote:
-    """Each method takes a column of values for each pair, whose second class is positive.
+    """Each method takes a column of settled values for each pair, whose second class is positive.
 
     Attributes:
-        optima: Each pair's optimal objective, which is below 1 where a tiny C makes every value tiny.
         shape: "ovr" for a column of decision values for each class, or "ovo" for each pair.
         break_ties: Whether a tie goes to the most confident class, or else to the first.
     """
 
     labels: Array
-    optima: ArrayLike
     shape: str = "ovr"
     break_ties: bool = False
 
@@ -47,14 +44,10 @@ class Vote:
         if self.break_ties and self.shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if len(self.labels) == 2:
-            return np.asarray(self.labels[(values[:, 0] > 0).astype(int)])
-        standing = self._standing(values) if self.break_ties else self._votes(values >= -self._ties)
-        return np.asarray(self.labels[standing.argmax(axis=1)])
-
-    @property
-    def _ties(self) -> Array:
-        """For each pair, the values that are 0 but for rounding. LIBSVM gives a 0 to the second class."""
-        return np.asarray(1e-13 * np.fmin(np.abs(self.optima), 1.0))
+            return ties.predictions(values[:, 0], self.labels)
+        if self.break_ties:
+            return ties.predictions(self._standing(values), self.labels)
+        return ties.predictions(self._votes(values >= 0), self.labels)  # LIBSVM gives a 0 to the second class
 
     def _sides(self) -> tuple[sp.csr_array, sp.csr_array]:
         """For each pair, a row with a 1 at its first class; and the same for its second."""
@@ -69,7 +62,12 @@ class Vote:
         """Each class's votes, and its summed decision values squeezed into (-1/3, 1/3), where they only break ties."""
         first, second = self._sides()
         total = values @ (second - first)
-        return np.asarray(self._votes(values > 0) + total / (3 * (np.abs(total) + 1)))
+        standing = np.asarray(self._votes(values > 0) + total / (3 * (np.abs(total) + 1)))
+
+        def errors(rows: Array) -> Array:
+            return np.asarray(ties.RELATIVE * np.abs(values[rows]) @ (first + second))
+
+        return ties.settle(standing, np.zeros(len(self.labels)), errors, "greatest")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +80,7 @@ class Greatest:
         return values[:, 0] if len(self.labels) == 2 else values
 
     def predict(self, values: Array) -> Array:
-        return predictions(self.decision_function(values), self.labels)
+        return ties.predictions(self.decision_function(values), self.labels)
 
 
 def probabilities(values: Array, slopes: Array, offsets: Array, classes: int) -> Array:

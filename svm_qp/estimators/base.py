@@ -3,7 +3,7 @@
 import numbers
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +20,7 @@ from formulations.kernels.standard import Linear
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, dense
 from svm_qp.core.expansions import Group, values_of
+from svm_qp.core.ties import Rule
 from svm_qp.duality.certificate import Certificates
 from svm_qp.estimators.tasks import Fits, Tasks, fit_all, report
 from svm_qp.solvers.libsvm import sklearn_classes
@@ -50,6 +51,7 @@ class Machine(Named, BaseEstimator):
     n_jobs: int | None = None
 
     _limits = None  # further keywords for each solve, from the command line
+    _ties: ClassVar[Rule] = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -195,7 +197,7 @@ class Machine(Named, BaseEstimator):
             X = self._against_the_support(X)
             kernel = Precomputed()
             landmarks = np.arange(len(self.support_))[:, None]
-        return values_of(kernel, X, self._explicit, landmarks, self._groups, self._b)
+        return values_of(kernel, X, self._explicit, landmarks, self._groups, self._b, self._ties)
 
     def _against_the_support(self, X: Any) -> Matrix:
         """A user's function between new rows and the support vectors."""

@@ -16,6 +16,7 @@ from formulations.kernels.standard import Linear
 from formulations.liblinear import REGRESSING, LinearProblems
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, dense
+from svm_qp.core import ties
 from svm_qp.core.solving import attempt
 from svm_qp.core.voting import Greatest
 from svm_qp.duality.certificate import Certificate, Certificates
@@ -139,7 +140,9 @@ class _LinearMachine(Named, BaseEstimator):
         check_is_fitted(self)
         weights, intercepts = self._functions()
         X = checks.matrix(validate_data(self, X, reset=False, **ROWS))
-        return np.asarray(X @ np.ascontiguousarray(weights.T) + intercepts)
+        rule: ties.Rule = "greatest" if hasattr(self, "classes_") else None
+        W, b = np.ascontiguousarray(weights.T), ties.intercepts(intercepts, rule)
+        return ties.settle(np.asarray(X @ W + b), b, lambda rows: ties.linear_errors(X[rows], W), rule)
 
 
 @dataclass(eq=False, repr=False)

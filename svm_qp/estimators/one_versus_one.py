@@ -52,6 +52,8 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
         """A chance to choose among equally good models."""
         return fits
 
+    _ties = "sign"
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve a problem for each pair of classes. A weight acts as that many copies of its row."""
         given = self._read(X, y, sample_weight)
@@ -137,8 +139,7 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
 
     @property
     def _vote(self) -> Vote:
-        optima = [each.dual for each in self.certificate_]
-        return Vote(self.classes_, optima, self.decision_function_shape, bool(self.break_ties))
+        return Vote(self.classes_, self.decision_function_shape, bool(self.break_ties))
 
     def _rule(self) -> dict[str, Any]:
         is_calibrated = hasattr(self, "predict_proba") and len(self.probA_)

@@ -11,7 +11,7 @@ from sklearn.base import OutlierMixin, RegressorMixin
 
 from formulations import Dataset, NuRegression, OneClass, Regression
 from formulations.numerics.arrays import Array
-from svm_qp.core.expansions import Group, on_the_boundary_as_zero
+from svm_qp.core.expansions import Group
 from svm_qp.estimators.base import Machine
 from svm_qp.estimators.tasks import Tasks
 
@@ -81,6 +81,8 @@ class OneClassSVM(OutlierMixin, _Single):
 
     nu: float = 0.5
 
+    _ties = "outliers"
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the region that holds all but a share nu of the rows. y is ignored."""
         self._fit(partial(OneClass, nu=self.nu), X, None, sample_weight)
@@ -95,7 +97,7 @@ class OneClassSVM(OutlierMixin, _Single):
 
     def decision_function(self, X: Any) -> Array:
         """Below 0 for an outlier. It is exactly 0 on the boundary, so that rounding makes no outliers."""
-        return on_the_boundary_as_zero(self._values(X)[:, 0], self.offset_)
+        return self._values(X)[:, 0]
 
     def score_samples(self, X: Any) -> Array:
         """The decision values before `offset_` is taken off."""

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 from formulations.kernels.standard import Linear
 from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix
-from svm_qp.core.expansions import Group, on_the_boundary_as_zero, values_of
-from svm_qp.core.model import Model, predictions
+from svm_qp.core.expansions import Group, values_of
+from svm_qp.core.model import Model
+from svm_qp.core.ties import Rule, predictions
 from svm_qp.core.voting import Vote, pairs_of, probabilities
 from svm_qp.duality.certificate import Certificate, Certificates
 from svm_qp.duality.reasons import NotCertifiedWarning
@@ -174,6 +175,12 @@ class SavedModel(Named):
     def _is_outlier_estimator(self) -> bool:
         return self.name == "OneClass" and not self._is_solution
 
+    @property
+    def _rule(self) -> Rule:
+        if self.name.startswith("OneClass") or self.parameters.get("task") == "outliers":
+            return "outliers"
+        return None if self.labels is None else "sign" if self._contents.has_pairs else "greatest"
+
     # The steps of a prediction. They are those of the solution or the estimator, so that the rounding is the same.
 
     def _values(self, X: ArrayLike, unseen: Matrix | None = None) -> Array:
@@ -187,22 +194,18 @@ class SavedModel(Named):
             return values if values.ndim == 2 else values[:, None]
         if rows.shape[0] == 0:
             return np.zeros((0, len(functions.offsets)))
-        return values_of(
-            self._contents.problems.kernel, rows, self._explicit, landmarks, self._groups, functions.offsets
-        )
+        kernel = self._contents.problems.kernel
+        return values_of(kernel, rows, self._explicit, landmarks, self._groups, functions.offsets, self._rule)
 
     def _decisions(self, values: Array) -> Array:
         if self._vote is not None:
             return self._vote.decision_function(values)
-        if self._is_outlier_estimator:
-            return on_the_boundary_as_zero(values[:, 0], self._contents.functions.offsets)
         return values[:, 0] if values.shape[1] == 1 else values
 
     def _predictions(self, values: Array) -> Array:
         if self._vote is not None:
             return self._vote.predict(values)
-        decisions = self._decisions(values)
-        return np.where(decisions < 0, -1, 1) if self._is_outlier_estimator else predictions(decisions, self.labels)
+        return predictions(self._decisions(values), self.labels, self._rule)
 
     def _probabilities(self, values: Array) -> Array:
         (A, B), classes = np.asarray(self._contents.functions.sigmoids), len(np.asarray(self.labels))
@@ -216,7 +219,8 @@ class SavedModel(Named):
         weights = functions.weights[:, 0] if is_single else functions.weights
         b: Any = float(functions.offsets[0]) if is_single else functions.offsets
         kernel, shift = contents.problems.kernel, functions.shift_of(0)
-        return Model(contents.columns, kernel, weights, b, functions.landmarks, shift, self.labels, functions.refusal)
+        model = Model(contents.columns, kernel, weights, b, functions.landmarks, shift, self.labels, functions.refusal)
+        return replace(model, finds_outliers=self._rule == "outliers")
 
     @cached_property
     def _explicit(self) -> list[Model]:
@@ -246,7 +250,7 @@ class SavedModel(Named):
         contents, functions = self._contents, self._contents.functions
         if not contents.has_pairs:
             return None
-        return Vote(np.asarray(contents.labels), contents.claim.dual, functions.vote, functions.break_ties)
+        return Vote(np.asarray(contents.labels), functions.vote, functions.break_ties)
 
 
 def _widened(X: Matrix, landmarks: Matrix, unseen: Matrix) -> tuple[Matrix, Matrix]:

@@ -12,6 +12,7 @@ from formulations.base.formulation import Formulation
 from formulations.data.dataset import restandardized
 from formulations.nu_margin import NuProblem
 from formulations.numerics.arrays import Array
+from svm_qp.core import ties
 from svm_qp.core.solution import Solution
 from svm_qp.core.solving import attempt
 from svm_qp.runtime import threads
@@ -97,4 +98,7 @@ def decisions(solution: Solution, rows: Array, values: GramCache | None) -> Arra
     if values is None or solution._is_derived:
         return model.on_prepared(data.X[rows])
     used = data.kept[np.flatnonzero(solution._point.w)]
-    return np.asarray(values.sums(used, rows, model.weights, np.abs(model.weights))[0] + model.b)
+    found = np.asarray(values.sums(used, rows, model.weights, np.abs(model.weights))[0] + model.b)
+    if model.rule and (near := ties.may_tie(found, model.b)).any():
+        found[near] = model.on_prepared(data.X[rows[near]])
+    return found

@@ -4,7 +4,7 @@ import numpy as np
 
 from formulations.base.formulation import Formulation
 from formulations.numerics.arrays import Array
-from svm_qp.core import model
+from svm_qp.core import ties
 from svm_qp.core.solving import require_formulation
 
 
@@ -31,7 +31,7 @@ def require_targets(formulation: Formulation, caller: str) -> None:
 
 def predicted(formulation: Formulation, decisions: Array) -> Array:
     """The label on the side of each decision value, or for regression the value itself."""
-    return model.predictions(decisions, formulation.labels)
+    return ties.predictions(decisions, formulation.labels)
 
 
 def mean_error(formulation: Formulation, predictions: Array, rows: Array) -> float:
