@@ -5,8 +5,9 @@ LOWEST_VENV ?= .venv-lowest
 NEWEST_VENV ?= .venv-newest
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := $(VENV)/$(SCRIPTS)
+COMPILED := $(wildcard $(addprefix svm_qp/compiled/*.,pyx pxd pxi hpp))
 
-.PHONY: demo notebooks handout site test test-slow test-lowest test-newest test-notebooks test-browser lint bench
+.PHONY: demo notebooks handout site test test-slow test-lowest test-newest test-loops test-no-compiler test-notebooks test-browser lint bench
 
 demo: $(VENV)/.base
 	$(BIN)/svm-qp compare
@@ -26,21 +27,21 @@ test: $(VENV)/.dev
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2 -m slow
 
-# $(call fresh,interpreter,venv,resolution) makes the venv anew, since uv keeps any installed version that fits.
-define fresh
-	$(1) -m venv --clear $(2)
-	$(2)/$(SCRIPTS)/python -m pip install --quiet --disable-pip-version-check uv
-	$(2)/$(SCRIPTS)/python -m uv pip install --quiet --python $(2) --resolution $(3) -e ".[dev]"
-endef
-
 # The lowest versions that pyproject.toml declares. They have wheels for Python 3.11, so PYTHON should be that.
 test-lowest:
-	$(call fresh,$(PYTHON),$(LOWEST_VENV),lowest-direct)
-	$(LOWEST_VENV)/$(SCRIPTS)/python -m pytest -q -n 2
+	.ci/installed create $(LOWEST_VENV) $(PYTHON) lowest-direct
+	.ci/installed wheel $(LOWEST_VENV)
 
 test-newest:
-	$(call fresh,$(NEWEST_PYTHON),$(NEWEST_VENV),highest)
-	$(NEWEST_VENV)/$(SCRIPTS)/python -m pytest -q -n 2
+	.ci/installed create $(NEWEST_VENV) $(NEWEST_PYTHON) highest
+	.ci/installed wheel $(NEWEST_VENV)
+
+# These two use the environment that test-lowest leaves.
+test-loops:
+	.ci/installed loops $(LOWEST_VENV)
+
+test-no-compiler:
+	.ci/installed no-compiler $(LOWEST_VENV)
 
 test-notebooks: $(VENV)/.dev $(VENV)/.site
 	$(BIN)/python -m pytest -q -n 2 -m course
@@ -57,12 +58,12 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(PARTS)
 
-$(VENV)/.base: pyproject.toml
+$(VENV)/.base: pyproject.toml setup.py $(COMPILED)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
 	touch $@
 
-# One stamp file for each extra that has been installed.
+# One stamp file for each extra. Asked for by name, the installed svm-qp satisfies pip, and is not compiled again.
 $(VENV)/.%: $(VENV)/.base
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[$*]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "svm-qp[$*]"
 	touch $@

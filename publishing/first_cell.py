@@ -1,5 +1,5 @@
 # Run this cell first. It installs svm-qp if that is missing.
-def _install(wheel: str) -> None:
+def _install(sdist: str) -> None:
     import subprocess
     import sys
     from importlib import invalidate_caches
@@ -15,17 +15,17 @@ def _install(wheel: str) -> None:
         return
 
     on_colab = "google.colab" in sys.modules
-    if on_colab and not Path(wheel).exists():
+    if on_colab and not Path(sdist).exists():
         from google.colab import files
 
-        print(f"Choose {wheel}, from the folder that this notebook came in.")
+        print(f"Choose {sdist}, from the folder that this notebook came in.")
         files.upload()
-    if not Path(wheel).exists():
-        raise FileNotFoundError(f"{wheel} is not here. It came with this notebook: add it, and run this cell again.")
+    if not Path(sdist).exists():
+        raise FileNotFoundError(f"{sdist} is not here. It came with this notebook: add it, and run this cell again.")
 
     loaded = {name: version(name) for name in ["matplotlib", "numpy", "pandas", "scipy"] if name in sys.modules}
     print("Installing svm-qp and the libraries that it needs. This can take a few minutes.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", f"./{wheel}[course]"]
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", f"./{sdist}[course]"]
     pip = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if pip.returncode:
         raise RuntimeError(f"pip could not install svm-qp. README.txt has another way. pip said:\n{pip.stderr}")
@@ -36,4 +36,4 @@ def _install(wheel: str) -> None:
     print("Installed." if on_colab else "Installed. Save, and reload this page so that it can show the explorer.")
 
 
-_install("{wheel}")
+_install("{sdist}")

@@ -1,4 +1,4 @@
-"""The zip that students get: the notebooks, the wheel that they need, and how to start."""
+"""The zip that students get: the notebooks, the library that they need, and how to start."""
 
 import re
 import shutil
@@ -19,35 +19,34 @@ NAME = "svm-qp-course"
 LINK_TO_DOCS = re.compile(r"\[([^\]]*)\]\(\.\./docs/[^)]*\)")
 
 
-def build_wheel(folder: Path) -> Path:
-    """Built from a copy, since setuptools would also pack whatever an earlier build left in build/."""
+def build_sdist(folder: Path) -> Path:
+    """The library as source, since a wheel would suit only this platform. Built from a copy, to pack no strays."""
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as temporary:
         copy = Path(temporary)
         for name in ("formulations", "svm_qp"):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-        for name in ("pyproject.toml", "README.md", "LICENSE"):
+        for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "CHANGELOG.md", "LICENSE"):
             shutil.copy(ROOT / name, copy)
-        pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, "wheel", "--no-deps", "."], cwd=copy, check=True)
-        (wheel,) = copy.glob("*.whl")
-        return Path(shutil.copy(wheel, folder))
+        subprocess.run([sys.executable, "-m", "build", "--sdist"], cwd=copy, check=True, stdout=subprocess.DEVNULL)
+        (sdist,) = copy.glob("dist/*.tar.gz")
+        return Path(shutil.copy(sdist, folder))
 
 
-def write_handout(folder: Path, wheel: Path) -> Path:
+def write_handout(folder: Path, sdist: Path) -> Path:
     path = folder / f"{NAME}.zip"
     with ZipFile(path, "w", ZIP_DEFLATED) as archive:
-        archive.write(wheel, f"{NAME}/{wheel.name}")
-        archive.writestr(f"{NAME}/README.txt", _filled_in("handout_readme.txt", wheel))
+        archive.write(sdist, f"{NAME}/{sdist.name}")
+        archive.writestr(f"{NAME}/README.txt", _filled_in("handout_readme.txt", sdist))
         for source in notebook_paths():
-            archive.writestr(f"{NAME}/{source.name}", nbformat.writes(_standalone(source, wheel)))
+            archive.writestr(f"{NAME}/{source.name}", nbformat.writes(_standalone(source, sdist)))
     return path
 
 
-def _standalone(path: Path, wheel: Path) -> NotebookNode:
+def _standalone(path: Path, sdist: Path) -> NotebookNode:
     """The student's copy, needing nothing from the clone."""
     notebook = student_copy(path)
-    first = new_code_cell(_filled_in("first_cell.py", wheel), id="setup", metadata={"tags": ["setup"]})
+    first = new_code_cell(_filled_in("first_cell.py", sdist), id="setup", metadata={"tags": ["setup"]})
     notebook.cells.insert(0, first)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
@@ -72,5 +71,5 @@ def _number_cells(notebook: NotebookNode) -> None:
                 numbered.execution_count = count
 
 
-def _filled_in(template: str, wheel: Path) -> str:
-    return (Path(__file__).parent / template).read_text(encoding="utf-8").replace("{wheel}", wheel.name)
+def _filled_in(template: str, sdist: Path) -> str:
+    return (Path(__file__).parent / template).read_text(encoding="utf-8").replace("{sdist}", sdist.name)

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +21,7 @@ from publishing import ROOT
 from publishing.handout import write_handout
 from publishing.student_copy import student_copy
 
-WHEEL = "svm_qp-9.9-py3-none-any.whl"
+SDIST = "svm_qp-9.9.tar.gz"
 NOTEBOOKS = sorted(path.name for path in (ROOT / "notebooks").glob("*.ipynb"))
 MACHINE = re.compile(r"(?<![\w.])/(?:home|Users|tmp|work|root|usr|opt|var)/|site-packages|index-url|://[^\s\"]*/simple")
 
@@ -42,22 +43,22 @@ def code(notebook, without):
 
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
-    """An unpacked handout, with an empty file for its wheel."""
+    """An unpacked handout, with an empty file for its sdist."""
     folder = tmp_path_factory.mktemp("handout")
-    (folder / WHEEL).touch()
-    return unpack(write_handout(folder, folder / WHEEL), folder)
+    (folder / SDIST).touch()
+    return unpack(write_handout(folder, folder / SDIST), folder)
 
 
-def test_it_holds_the_notebooks_the_wheel_and_instructions_only(course):
-    assert sorted(path.name for path in course.iterdir()) == sorted([*NOTEBOOKS, WHEEL, "README.txt"])
-    assert f'"./{WHEEL}[notebooks]"' in (course / "README.txt").read_text(encoding="utf-8")
+def test_it_holds_the_notebooks_the_sdist_and_instructions_only(course):
+    assert sorted(path.name for path in course.iterdir()) == sorted([*NOTEBOOKS, SDIST, "README.txt"])
+    assert f'"./{SDIST}[notebooks]"' in (course / "README.txt").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_a_notebook_keeps_all_but_its_checks_and_stands_alone(course, name):
     notebook = read(course / name)
     nbformat.validate(notebook)
-    assert WHEEL in notebook.cells[0].source
+    assert SDIST in notebook.cells[0].source
     assert code(notebook, without="setup") == code(read(ROOT / "notebooks" / name), without="check")
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     assert re.findall(r"(?i)worked solutions|solutions[/`]", prose) == []
@@ -113,61 +114,63 @@ def colab(monkeypatch, upload):
     monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(files=SimpleNamespace(upload=upload)))
 
 
-def test_the_first_cell_installs_the_wheel_beside_it_once(run_first_cell, machine):
-    Path(WHEEL).touch()
+def test_the_first_cell_installs_the_sdist_beside_it_once(run_first_cell, machine):
+    Path(SDIST).touch()
     run_first_cell()
     run_first_cell()
     (command,) = machine.commands
-    assert command[:4] == [sys.executable, "-m", "pip", "install"] and command[-1] == f"./{WHEEL}[course]"
+    assert command[:4] == [sys.executable, "-m", "pip", "install"] and command[-1] == f"./{SDIST}[course]"
 
 
-def test_on_colab_it_asks_for_the_wheel(run_first_cell, machine, monkeypatch, capsys):
-    colab(monkeypatch, upload=Path(WHEEL).touch)
+def test_on_colab_it_asks_for_the_sdist(run_first_cell, machine, monkeypatch, capsys):
+    colab(monkeypatch, upload=Path(SDIST).touch)
     run_first_cell()
-    assert machine.installed and f"Choose {WHEEL}" in capsys.readouterr().out
+    assert machine.installed and f"Choose {SDIST}" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("on_colab", [False, True])
-def test_without_the_wheel_it_installs_nothing(run_first_cell, machine, monkeypatch, on_colab):
+def test_without_the_sdist_it_installs_nothing(run_first_cell, machine, monkeypatch, on_colab):
     if on_colab:
-        colab(monkeypatch, upload=Path("another.whl").touch)
-    with pytest.raises(FileNotFoundError, match=WHEEL):
+        colab(monkeypatch, upload=Path("another.tar.gz").touch)
+    with pytest.raises(FileNotFoundError, match=SDIST):
         run_first_cell()
     assert machine.commands == []
 
 
 def test_it_passes_on_what_pip_says(run_first_cell, machine):
-    Path(WHEEL).touch()
+    Path(SDIST).touch()
     machine.complaint = "requires a different Python"
     with pytest.raises(RuntimeError, match=machine.complaint):
         run_first_cell()
 
 
 def test_it_asks_for_a_restart_if_pip_replaced_a_library_in_use(run_first_cell, machine):
-    Path(WHEEL).touch()
+    Path(SDIST).touch()
     machine.numpy_before = "1.26"
     with pytest.raises(RuntimeError, match="Restart the kernel"):
         run_first_cell()
 
 
 @pytest.mark.course
-def test_the_wheel_holds_the_library_and_nothing_else(handout, tmp_path):
-    (wheel,) = unpack(handout, tmp_path).glob("*.whl")
-    with ZipFile(wheel) as archive:
-        packed = {name: archive.read(name).decode() for name in archive.namelist()}
-    files = [path for package in ("formulations", "svm_qp") for path in (ROOT / package).rglob("*")]
-    sources = {path.relative_to(ROOT).as_posix() for path in files if path.suffix in (".py", ".js", ".css", ".typed")}
-    assert {name for name in packed if ".dist-info/" not in name} == sources
+def test_the_sdist_holds_the_library_and_nothing_else(handout, tmp_path):
+    (sdist,) = unpack(handout, tmp_path).glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        members = [member for member in archive if member.isfile()]
+        packed = {member.name.partition("/")[2]: archive.extractfile(member).read().decode() for member in members}
+    files = [path for package in ("formulations", "svm_qp") for path in (ROOT / package).rglob("*") if path.is_file()]
+    sources = {path.relative_to(ROOT).as_posix() for path in files if path.suffix not in (".pyc", ".so", ".pyd")}
+    assert {name for name in packed if "/" in name and ".egg-info/" not in name} == sources
     assert [name for name, text in packed.items() if MACHINE.search(text)] == []
 
 
 @pytest.mark.course
-def test_the_course_runs_in_a_fresh_environment_that_has_only_a_kernel(handout, tmp_path):
+def test_the_course_runs_in_a_fresh_environment_that_has_a_kernel_and_no_compiler(handout, tmp_path):
     course, home = unpack(handout, tmp_path), tmp_path / "venv"
     venv.create(home, with_pip=True)
     scripts = Path(sysconfig.get_path("scripts", "venv", {"base": home}))
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment["JUPYTER_DATA_DIR"] = str(tmp_path / "jupyter")
+    environment |= dict.fromkeys(["CC", "CXX"], str(tmp_path / "no-compiler"))
     environment["PATH"] = f"{scripts}{os.pathsep}{environment['PATH']}"
 
     def run(program, *arguments):
