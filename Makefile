@@ -56,7 +56,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(PARTS)
+	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(OPTIONS) $(PARTS)
 
 $(VENV)/.base: pyproject.toml setup.py $(COMPILED)
 	$(PYTHON) -m venv $(VENV)

@@ -10,8 +10,9 @@ import cvxpy as cp
 import numpy as np
 
 import svm_qp
+from benchmarks import timing
 from benchmarks.data import Source
-from benchmarks.linear import LIMIT, SUITE
+from benchmarks.linear import SUITE
 from benchmarks.report import Table
 from benchmarks.timing import Timed, apart, race
 from formulations import Custom, Dataset
@@ -52,7 +53,7 @@ def custom(source: Source) -> Iterator[Table]:
             optimum = run.result.objective
             if build is hinge:
                 source.confirm(optimum, published)
-            peer = apart(_on_clarabel, build, X, y, limit=LIMIT + 0.5) or Timed(LIMIT, cut_off=True)
+            peer = apart(_on_clarabel, build, X, y, limit=timing.limit + 0.5) or Timed(timing.limit, cut_off=True)
             gap = None if peer.cut_off else abs(_objective(build, X, y, *peer.result) - optimum) / optimum
             table.add(f"{name}, {build.__name__}", run.seconds, {"Clarabel": (peer, gap)})
     yield table

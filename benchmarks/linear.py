@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.svm import LinearSVC
 
 import svm_qp
+from benchmarks import timing
 from benchmarks.data import Source
 from benchmarks.report import Peers, Table
 from benchmarks.timing import Timed, apart, race
@@ -26,7 +27,6 @@ SUITE = {  # the form of the data, and the optima at C = 1 and C = 100
     "w8a": ("sparse", 1486.82059, 140593.323),
     "reuters": ("sparse", 291.628299, 3063.94358),
 }
-LIMIT = 90.0  # seconds, after which a general solver is cut off
 
 Sides = tuple[Array, Array] | None  # G and h of the constraints G w >= h
 
@@ -47,7 +47,7 @@ def against_peers(X: Matrix, y: Array, C: float) -> tuple[Timed, Peers]:
     """Our run on the soft margin, and each peer's with its true gap."""
     ours, liblinear = partial(_ours, X, y, C, None), partial(_liblinear, X, y, C)
     run, runs = race(ours, {"LinearSVC": liblinear, "ReHLine": _rehline(X, y, C, None)})
-    general = _general(X, y, C, None, "CLARABEL", LIMIT)
+    general = _general(X, y, C, None, "CLARABEL", timing.limit)
     if "ECOS" in cp.installed_solvers():
         second = _general(X, y, C, None, "ECOS", general.seconds)
         general = general if second.cut_off or second.seconds > general.seconds else second
@@ -65,7 +65,7 @@ def constrained(source: Source) -> Iterator[Table]:
         "a9a, fairness": (np.array([covariance, -covariance]), np.full(2, -0.001)),
     }.items():
         run, runs = race(partial(_ours, X, y, 1, sides), {"ReHLine": _rehline(X, y, 1, sides)})
-        runs = {"Clarabel": _general(X, y, 1, sides, "CLARABEL", LIMIT), **runs}
+        runs = {"Clarabel": _general(X, y, 1, sides, "CLARABEL", timing.limit), **runs}
         table.add(name, run.seconds, _with_gaps(runs, X, y, 1, run.result.objective))
     yield table
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchmarks.timing import Timed
@@ -19,7 +19,8 @@ class Table:
 
     def add(self, problem: str, seconds: float, peers: Peers) -> None:
         """Each peer comes with the true relative gap of its answer, or None where that has no meaning."""
-        self.rows[problem] = (seconds, peers)
+        times = {name: (replace(run, result=None), gap) for name, (run, gap) in peers.items()}  # without the models
+        self.rows[problem] = (seconds, times)
         print(f"{self.title}: {' | '.join(self._cells(problem))}", flush=True)
 
     def ratios(self) -> dict[str, list[float]]:
@@ -34,6 +35,9 @@ class Table:
         if len(self.rows) > 2:
             lines.append(["**Geometric mean**", "", *(f"**{self._mean(name)}**" for name in ratios)])
         return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    def __str__(self) -> str:
+        return self.markdown()
 
     def _mean(self, name: str) -> str:
         """Only a lower bound if the peer was ever cut off."""

@@ -11,7 +11,9 @@ from typing import Any
 import svm_qp
 
 rounds = 5
-"""The fewest rounds of a race. The command line may lower it."""
+"""The fewest rounds of a race. The command line sets it."""
+limit = 90.0
+"""The seconds after which a general solver is cut off. The command line sets it."""
 _SECONDS_A_ROUND = 1.6
 
 

@@ -8,7 +8,8 @@ from examples import blobs
 from sklearn.svm import SVC
 
 import svm_qp
-from benchmarks import grid, linear, rbf
+from benchmarks import grid, linear, rbf, timing
+from benchmarks.__main__ import main
 from benchmarks.data import Source
 from benchmarks.report import Table
 from benchmarks.timing import Timed, race
@@ -65,3 +66,13 @@ def test_the_grid_tells_certified_fits_from_doubtful_ones_and_those_with_no_marg
 def test_a_wrong_optimum_stops_the_run(tmp_path):
     with pytest.raises(SystemExit, match=r"should be 882\.648345"):
         Source(tmp_path).confirm(882.6484, 882.648345)
+
+
+def test_the_report_keeps_the_latest_run_of_each_part(tmp_path, monkeypatch):
+    for name in ("rounds", "limit"):
+        monkeypatch.setattr(timing, name, getattr(timing, name))
+    for part, title in [("constrained", "old"), ("linear", "first"), ("constrained", "second")]:
+        monkeypatch.setattr(linear, part, lambda source, title=title: [f"{title} in {timing.rounds}"])
+        monkeypatch.setattr("sys.argv", ["benchmarks", part, "--rounds", "2", "--out", str(tmp_path)])
+        main()
+    assert (tmp_path / "results.md").read_text(encoding="utf-8") == "first in 2\nsecond in 2"
