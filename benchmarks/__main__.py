@@ -47,15 +47,13 @@ def main() -> None:
         results = list(getattr(import_module(f"benchmarks.{PARTS[part]}"), part)(Source(arguments.data)))
         (arguments.out / f"{part}.pickle").write_bytes(pickle.dumps(results))
         _write_report(arguments.out)
-        print("", *results, f"Written to {arguments.out}.", sep="
-", flush=True)
+        print("", *results, f"Written to {arguments.out}.", sep="\n", flush=True)
 
 
 def _write_report(folder: Path) -> None:
     saved = [path for part in PARTS if (path := folder / f"{part}.pickle").exists()]
     results = [result for path in saved for result in pickle.loads(path.read_bytes())]
-    (folder / "results.md").write_text("
-".join(map(str, results)), encoding="utf-8")
+    (folder / "results.md").write_text("\n".join(map(str, results)), encoding="utf-8")
     if suites := [result for result in results if isinstance(result, Table) and len(result.rows) > 2]:
         plot(suites, folder / "performance.png")
 
