@@ -97,7 +97,7 @@ def test_only_tables_of_names_import_a_module_by_a_computed_name():
     """Such an import could hide a circle. These look up public names, stored classes, compiled code and solvers."""
     tables = ("formulations.naming.", "svm_qp.storage.", "svm_qp.compiled", "svm_qp.solvers.via_cvxpy.signals")
     computed = {a for a, path in MODULES.items() for name in import_calls(path) if not isinstance(name, ast.Constant)}
-    assert {module for module in computed if not module.startswith(tables)} - {"svm_qp.runtime.compiling"} == {"svm_qp"}
+    assert {module for module in computed if not module.startswith(tables)} == {"svm_qp"}
 
 
 def test_the_project_uses_no_released_path():
@@ -106,7 +106,7 @@ def test_the_project_uses_no_released_path():
 
 
 def test_formulations_only_state_problems():
-    machinery = ("svm_qp", "numba", "llvmlite", "joblib", "threadpoolctl", "concurrent", "multiprocessing")
+    machinery = ("svm_qp", "joblib", "threadpoolctl", "concurrent", "multiprocessing")
     found = {(a, b) for a, b in imports() if a.startswith("formulations") and b.startswith(machinery)}
     assert found == {("formulations.kernels.compiled", KERNEL_PRODUCT)}
 
@@ -201,9 +201,9 @@ import sys, svm_qp
 from formulations import Dataset, SoftMargin
 f = SoftMargin(Dataset([[0.0], [2.0]], [0, 1]))
 assert f.dual().latex() and svm_qp.certify(f, alpha=[0.5, 0.5]).ok
-assert not {"cvxpy", "pandas", "sklearn", "numba", "matplotlib"} & set(sys.modules)
+assert not {"cvxpy", "pandas", "sklearn", "matplotlib"} & set(sys.modules)
 assert svm_qp.solve(f).certificate.ok
-assert not {"sklearn", "numba", "matplotlib"} & set(sys.modules)
+assert not {"sklearn", "matplotlib"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

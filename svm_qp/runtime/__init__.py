@@ -1,1 +1,1 @@
-"""Threads, limits on time and memory, Ctrl-C and compilation. Nothing here knows of SVMs."""
+"""Threads, limits on time and memory, and Ctrl-C. Nothing here knows of SVMs."""

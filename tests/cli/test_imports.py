@@ -16,7 +16,7 @@ for kernel in ("linear", "rbf"):
     assert main(["fit", data, "--kernel", kernel, "-o", model]) == 0
     assert main(["predict", model, data]) == 0
     assert main(["verify", model, data]) == 0
-print(sorted({"cvxpy", "matplotlib", "numba"} & set(sys.modules)))
+print(sorted({"cvxpy", "matplotlib"} & set(sys.modules)))
 """
 
 

@@ -33,66 +33,6 @@ def run(script, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-def test_in_a_compiled_loop_that_returns_several_arrays():
-    run("""
-        from svm_qp.runtime.jit import compiled
-
-        send = ctypes.CDLL(None)["raise"]
-        send.argtypes, send.restype = [ctypes.c_int], ctypes.c_int
-
-        @compiled
-        def pair(number):
-            if number:
-                send(number)
-            return np.zeros(2), np.ones(3), 4
-
-        pair(0)
-        assert interrupted(lambda: pair(int(signal.SIGINT)))
-        assert pair(0)[2] == 4
-    """)
-
-
-def test_in_the_first_call_of_such_a_loop_where_numba_loses_the_exception():
-    run("""
-        from svm_qp.runtime.jit import compiled
-
-        send = ctypes.CDLL(None)["raise"]
-        send.argtypes, send.restype = [ctypes.c_int], ctypes.c_int
-
-        @compiled
-        def three(number):
-            if number:
-                send(number)
-            return np.zeros(2), np.ones(3, np.uint32), np.ones(4, np.uint64)
-
-        three.compile("(int64,)")
-        assert interrupted(lambda: three(int(signal.SIGINT))[0].sum())
-        assert [len(part) for part in three(0)] == [2, 3, 4]
-    """)
-
-
-def test_during_compilation_which_swallows_exceptions_in_its_callbacks():
-    run("""
-        from numba.core import event
-        from svm_qp.runtime.jit import compiled
-
-        class Once(event.Listener):
-            callbacks = [ctypes.CFUNCTYPE(None)(lambda: (ctrl_c(), time.sleep(0.01)) and None)]
-
-            def on_start(self, event):
-                while self.callbacks:
-                    self.callbacks.pop()()
-
-            def on_end(self, event):
-                pass
-
-        event.register("numba:run_pass", Once())
-        double = compiled(lambda x: 2 * x)
-        assert interrupted(lambda: double(1.0))
-        assert double(2.0) == 4.0
-    """)
-
-
 def test_helper_threads_are_not_waited_for_and_stop():
     run("""
         from svm_qp.runtime import threads

@@ -14,11 +14,11 @@ projected conjugate gradients.
 import numpy as np
 
 from formulations.numerics.arrays import Array, spans
+from svm_qp.compiled.stored_rows import gather
 from svm_qp.runtime import limits, threads
 from svm_qp.solvers.linalg.bordering import BorderedCholesky
 from svm_qp.solvers.linalg.cholesky import ridged_cholesky
 from svm_qp.solvers.linalg.coupling import left_inverse
-from svm_qp.solvers.linalg.row_sums import gathered
 from svm_qp.solvers.linalg.rows import Rows
 from svm_qp.solvers.linalg.updating import UpdatedCholesky
 
@@ -124,7 +124,9 @@ class _RecentBlock:
 
     def block(self, rows: Array, columns: Array) -> Array:
         """A fresh copy of the entries among these known rows."""
-        return np.asarray(gathered(self.K, self.position[rows], self.position[columns]))
+        block = np.empty((len(rows), len(columns)))
+        gather(self.K, self.position[rows], self.position[columns], block)
+        return block
 
     def make_room(self, F: Array) -> bool:
         """If F does not fit beside the known rows, drop those outside it. Returns whether that was so."""
