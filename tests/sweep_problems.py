@@ -56,6 +56,11 @@ def finite(rule):
     return rule
 
 
+def exact(rule):
+    """The power cone itself in the place of cvxpy's approximation, which loses the points with z < 0."""
+    return cp.PowCone3D(*rule.args, rule.alpha) if type(rule).__name__ == "PowCone3DApprox" else rule
+
+
 def status_of(problem, solver):
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # SCS prints its complaints
@@ -70,7 +75,7 @@ def status_of(problem, solver):
 def values_of(problem):
     """The optimum as a minimisation, from each solver in turn that settles it. +inf is infeasible."""
     sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
-    problem = cp.Problem(problem.objective, list(map(finite, problem.constraints)))
+    problem = cp.Problem(problem.objective, [exact(finite(rule)) for rule in problem.constraints])
     for solver in SOLVERS:
         status = status_of(problem, solver)
         if status == "unbounded":  # a solver has only shown that the dual is infeasible

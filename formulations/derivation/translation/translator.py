@@ -92,7 +92,8 @@ class Translator(Reader):
                 factor = _unspread(al.substituted(self.spread(other, e.shape), {}))
                 return sp.csr_array(M.multiply(factor if kind == "multiply" else 1 / dense(factor)))
         values = list(map(self._computed, e.args))
-        return e.numeric(list(map(dense, values)) if kind == "broadcast_to" else values)
+        fills_in = kind == "broadcast_to" or (kind == "AddExpression" and not all(map(sp.issparse, values)))
+        return e.numeric(list(map(dense, values)) if fills_in else values)
 
 
 def declared(variable: Any) -> Node:

@@ -341,4 +341,4 @@ def _affine_value(e: cp.Expression, args: list[Matrix]) -> Matrix:
     if kind == "DivExpression" and sp.issparse(args[0]) and args[0].shape == e.shape:
         M = sp.coo_array(args[0])
         return sp.csr_array((M.data / np.broadcast_to(dense(args[1]), e.shape)[M.coords], M.coords), e.shape)
-    return e.numeric(args)
+    return e.numeric(list(map(dense, args)) if kind == "AddExpression" and not all(map(sp.issparse, args)) else args)
