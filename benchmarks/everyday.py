@@ -83,7 +83,11 @@ def cases(source: Source) -> dict[str, Case]:
         "SVR, diabetes": Case(diabetes, "SVR", {"C": 100}),
         "SVR, 2,000 rows": Case(friedman, "SVR"),
         "NuSVR, diabetes": Case(diabetes, "NuSVR", {"C": 100}),
-        "LinearSVC, wdbc": Case(wdbc, "LinearSVC"),
+        **{
+            f"LinearSVC, {variant}{name}": Case(data, "LinearSVC", parameters)
+            for variant, parameters in {"": {}, "hinge, ": {"loss": "hinge"}, "L1, ": {"penalty": "l1"}}.items()
+            for name, data in {"iris": iris, "wdbc": wdbc, "digits": digits}.items()
+        },
         "LinearSVR, diabetes": Case(diabetes, "LinearSVR"),
         "OneClassSVM, 100 rows": Case(noisy_shell(100, 10), "OneClassSVM"),
         "OneClassSVM, 2,000 rows": Case(sample("magic04", 2_000), "OneClassSVM", {"nu": 0.1}),

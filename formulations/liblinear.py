@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from formulations.base.classifier import Coefficients, PenalisedClassifier
 from formulations.base.formulation import Formulation
 from formulations.custom import Custom
 from formulations.data import checks
@@ -19,19 +20,37 @@ from formulations.naming.pickling import Named
 from formulations.numerics.arrays import Array, Matrix, rows_at
 from formulations.regression import Regression
 from formulations.soft_margin import SoftMargin
-from formulations.squared_hinge import SquaredHinge
+from formulations.squared_hinge import SquaredHinge, with_squared_slack
 from formulations.squared_regression import SquaredRegression
+from formulations.standard_form.penalties import Lasso
 
 CLASSIFYING = ("hinge", "squared_hinge", "l1_squared_hinge", "crammer_singer")
 REGRESSING = ("epsilon_insensitive", "squared_epsilon_insensitive")
 
 
-def l1_squared_hinge(X: Matrix, y: Array, s: Array, C: float) -> Program:
-    """minimise |w|_1 + C sum_i s_i xi_i^2, subject to y_i w.x_i >= 1 - xi_i"""
-    import cvxpy as cp
+@dataclass(frozen=True, repr=False)
+class L1SquaredHinge(PenalisedClassifier):
+    """The problem of `LinearSVC(penalty="l1")`.
 
-    w, xi = cp.Variable(X.shape[1], name="w"), cp.Variable(len(y), name="xi")
-    return Program.of(cp.Minimize(cp.norm1(w) + C * (s @ cp.square(xi))), margin=cp.multiply(y, X @ w) >= 1 - xi)
+    minimise    |w|_1 + C sum_i s_i xi_i^2
+    subject to  y_i (w.x_i + b) >= 1 - xi_i
+    """
+
+    def penalty(self) -> Lasso:
+        return Lasso()
+
+    def coefficients(self, y: Array, s: Array, starts: Array) -> Coefficients:
+        return with_squared_slack(super().coefficients(y, s, starts))
+
+    def state(self, X: Matrix) -> Program:
+        import cvxpy as cp
+
+        n, d = X.shape
+        w, b, xi = cp.Variable(d, name="w"), self._intercept_variable(), cp.Variable(n, name="xi")
+        return Program.of(
+            cp.Minimize(cp.norm1(w) + self.C * cp.sum_squares(cp.multiply(self.s**0.5, xi))),
+            margin=cp.multiply(self.y, X @ w + b) >= 1 - xi,
+        )
 
 
 def crammer_singer(X: Matrix, y: Array, s: Array, C: float) -> Program:
@@ -58,10 +77,8 @@ def is_crammer_singer(problem: Formulation) -> bool:
 
 
 def answer_by_name(problem: Formulation, w: Array, alpha: Array) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Complete w and alpha to all the variables and multipliers of one of the two programs above."""
+    """Complete w and alpha to all the variables and multipliers of Crammer and Singer's program."""
     values = {"w": w, "xi": np.maximum(problem.shortfalls(problem.data.X @ w, 0.0), 0.0)}
-    if w.ndim == 1:
-        return values, {"margin": alpha}
     others = alpha * (problem.y[:, None] != np.arange(w.shape[1]))
     return values, {"margin": others, "slack": np.maximum(problem.C * problem.s - others.sum(axis=1), 0.0)}
 
@@ -97,11 +114,6 @@ class LinearProblems(Named):
     def is_joint(self) -> bool:
         """Whether one problem gives several decision values."""
         return self.name == "crammer_singer" and self.outputs > 1
-
-    @property
-    def has_standard_form(self) -> bool:
-        """Whether the problems are built-in models. The others are solved through their derived duals."""
-        return not self.is_joint and self.name != "l1_squared_hinge"
 
     def rows_of(self, data: Dataset, y: Array) -> tuple[Matrix, Array, Array]:
         """Return the rows of positive weight with their constant, and a line of labels and of weights for each problem.
@@ -149,7 +161,7 @@ class LinearProblems(Named):
             case "squared_hinge":
                 return SquaredHinge(data, self.C, intercept=False)
             case "l1_squared_hinge":
-                return Custom(data, l1_squared_hinge, C=self.C)
+                return L1SquaredHinge(data, self.C, intercept=False)
             case "crammer_singer" if self.is_joint:
                 return Custom(data, crammer_singer, C=self.C)
             case "crammer_singer":  # with two classes w_0 = -w_1, and this is twice the objective in w = w_1 - w_0

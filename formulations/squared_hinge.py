@@ -16,6 +16,15 @@ from formulations.hard_margin import HardMargin
 from formulations.numerics.arrays import Array, Matrix
 
 
+def with_squared_slack(hinge: Coefficients) -> Coefficients:
+    """Turn each row's loss u xi into u xi^2."""
+    with np.errstate(over="ignore", divide="ignore"):
+        d = 1 / (2 * np.asarray(hinge["u"]))
+    if np.isinf(d).any():
+        raise ValueError("C times the least sample weight is too small for float64. Give such rows the weight 0.")
+    return {**hinge, "u": math.inf, "d": d}
+
+
 @dataclass(frozen=True, repr=False)
 class _Squared(ConstrainedClassifier):
     """What the two sides share. In the standard form, alpha has no upper bound and a curvature instead."""
@@ -27,11 +36,7 @@ class _Squared(ConstrainedClassifier):
         checks.cost(self.C, self.s, least=1e-150)  # the multipliers are of that size, and are squared
 
     def coefficients(self, y: Array, s: Array, starts: Array) -> Coefficients:
-        with np.errstate(over="ignore", divide="ignore"):
-            d = 1 / (2 * self.C * s)
-        if np.isinf(d).any():
-            raise ValueError("C times the least sample weight is too small for float64. Give such rows the weight 0.")
-        return {**super().coefficients(y, s, starts), "u": math.inf, "d": d}
+        return with_squared_slack(super().coefficients(y, s, starts))
 
 
 @dataclass(frozen=True, repr=False)

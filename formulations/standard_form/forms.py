@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from formulations.numerics.arrays import Array, Matrix
 from formulations.numerics.rounding import Measured, sum_error
 from formulations.standard_form.form import Candidate, StandardForm
+from formulations.standard_form.penalties import Penalty
 from formulations.standard_form.space import Space
 
 
@@ -87,16 +88,19 @@ class Forms:
         q: Array,
         d: ArrayLike = 0.0,
         shift: Array | None = None,
+        penalty: Penalty | None = None,
     ) -> "Forms":
-        """Problems with the penalty 1/2 |w|^2 and `sizes` rows each. Row i is on the point `point[i]` of `space`.
+        """Problems with `sizes` rows each. Row i is on the point `point[i]` of `space`.
 
+        The penalty is 1/2 |w|^2, or else `Lasso`.
         c has a line for each row, q a line for each problem, and both a column for each intercept. `shift` is what
         has been subtracted from the points. If the space `is_shifted`, every problem has that shift on its diagonal.
         """
         rows, n = Segments(np.asarray(sizes)), len(point)
         p, u, d = (np.broadcast_to(np.asarray(values, dtype=float), n) for values in (p, u, d))
         product = cast(Space, ProductSpace(space, point, rows))
-        forms = cls(StandardForm(product, None, sign, p, u, d, c, q[0], np.arange(n), n, shift), rows, q)
+        joined = StandardForm(product, None, sign, p, u, d, c, q[0], np.arange(n), n, shift, penalty or Penalty())
+        forms = cls(joined, rows, q)
         return forms if len(sizes) > 1 else cls.of(forms._member(0))
 
     def __len__(self) -> int:

@@ -17,7 +17,7 @@ import numpy as np
 from formulations.naming.pickling import Named
 from formulations.numerics import compensated
 from formulations.numerics.arrays import EPS, Array
-from formulations.numerics.rounding import Measured
+from formulations.numerics.rounding import Measured, sum_error
 from formulations.standard_form.space import Space
 
 
@@ -48,7 +48,7 @@ class Penalty(Named):
         """The term taken from the dual objective."""
         return _halved(space.measure_square(v))
 
-    def dual_scaling(self, space: Space, beta: Array) -> float:
+    def dual_scaling(self, space: Space, beta: Array) -> Array | float:
         """What to divide v = sum_j beta_j phi_j by, at least 1, so that the conjugate is finite."""
         return 1.0
 
@@ -95,12 +95,15 @@ class RobustPenalty(Penalty):
 
 @dataclass(frozen=True)
 class Lasso(Penalty):
-    """|w|_1. The conjugate is 0 while every |v_j| <= 1, and infinite beyond."""
+    """|w|_1. The conjugate is 0 while every |v_j| <= 1, and infinite beyond.
+
+    On a set of problems, each method gives a number for each.
+    """
 
     strongly_convex: ClassVar[bool] = False
 
     def cost(self, space: Space, w: Array) -> Measured:
-        return Measured.exact(float(np.abs(w).sum()))
+        return Measured.exact(_by_problem(space, np.abs(w)).sum(axis=-1))
 
     def growth(self, t: float) -> float:
         return t
@@ -111,14 +114,22 @@ class Lasso(Penalty):
     def conjugate(self, space: Space, v: Measured, alpha: Array) -> Measured:
         """Dividing alpha by 1 + e removes an excess of e in every |v_j|, and costs at most e sum_i alpha_i."""
         excess = np.maximum(np.abs(v.value) - 1 + v.error, 0.0)
-        return Measured(0.0, float(excess.max()) * _total(alpha), None)
+        total = space.total(np.abs(alpha)) * (1 + sum_error(len(alpha)))
+        return Measured(0.0, _by_problem(space, excess).max(axis=-1) * total, None)
 
-    def dual_scaling(self, space: Space, beta: Array) -> float:
+    def dual_scaling(self, space: Space, beta: Array) -> Array | float:
         v = space.measure_combination(beta)
-        return float(np.max(np.abs(v.value), where=np.abs(v.value) > 1 + 32 * EPS * v.size, initial=1.0))
+        beyond = np.where(np.abs(v.value) > 1 + 32 * EPS * v.size, np.abs(v.value), 1.0)
+        return np.asarray(_by_problem(space, beyond).max(axis=-1))
 
     def stationarity_residual(self, w: Array, v: Array, alpha: Array) -> Array:
         return np.asarray(np.where(w == 0, np.clip(v, -1, 1), np.sign(w)) - v)
+
+
+def _by_problem(space: Space, w: Array) -> Array:
+    """A vector of the space, with a line for each problem if it is the space of a set."""
+    shared = getattr(space, "shared", None)
+    return w if shared is None else w.reshape(-1, shared.dimension)
 
 
 def _halved(square: Measured) -> Measured:

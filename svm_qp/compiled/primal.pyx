@@ -114,7 +114,7 @@ cdef class Newton:
     cdef const Py_ssize_t[::1] point
     cdef const double[::1] sign, p, u, d
     cdef const double[:, ::1] c
-    cdef double[::1] x, alpha, centre, z, r, weight, scores, gradient, size, mean_square, direction
+    cdef double[::1] x, alpha, centre, z, r, weight, scores, gradient, size, cost, mean_square, direction
     cdef double sigma, largest_sigma, damping, target_size, least_error, work
 
     # The model, on the k columns of the working set. `place` is each column's position there, or -1.
@@ -136,10 +136,10 @@ cdef class Newton:
 
         cdef double[:, ::1] lines = np.zeros((5, n))
         self.centre, self.z, self.r, self.weight, self.scores = lines[0], lines[1], lines[2], lines[3], lines[4]
-        lines = np.zeros((10, self.unknowns))
+        lines = np.zeros((11, self.unknowns))
         self.gradient, self.size, self.mean_square, self.direction = lines[0], lines[1], lines[2], lines[3]
         self.delta, self.slope, self.side, self.ridge = lines[4], lines[5], lines[6], lines[7]
-        self.first, self.second = lines[8], lines[9]
+        self.first, self.second, self.cost = lines[8], lines[9], lines[10]
         cdef Py_ssize_t[:, ::1] lists = np.zeros((4, self.unknowns + 2), np.intp)
         self.columns, self.place, self.active, self.starts = lists[0], lists[1], lists[2], lists[3]
 
@@ -253,7 +253,10 @@ cdef class Newton:
         return True
 
     cdef void find_gradient(self) noexcept nogil:
-        """The gradient in x of all but |w|_1, and the size of each entry's terms."""
+        """The gradient in x of all but |w|_1, the size of each entry's terms, and each weight's `cost` in |w|_1.
+
+        That is 1, or a few roundings less where the terms are large, so that |sum_i alpha_i a_ij| is surely at most 1.
+        """
         cdef Py_ssize_t i, j, e, f = self.features
         cdef double term
         for j in range(self.unknowns):
@@ -272,6 +275,8 @@ cdef class Newton:
             for i in range(self.n):
                 self.gradient[f + j] -= self.alpha[i] * self.c[i, j]
                 self.size[f + j] += fabs(self.alpha[i] * self.c[i, j])
+        for j in range(f if self.is_l1 else 0):
+            self.cost[j] = 1.0 if self.size[j] < 1e3 else max(1 - 3 * ROUNDING * self.size[j], 0.5)
         self.work += 30 * self.n + 30 * self.unknowns + (10 * self.data.shape[0] if self.is_sparse else 3 * self.n * f)
 
     cdef inline bint is_kinked(self, Py_ssize_t j) noexcept nogil:
@@ -281,7 +286,7 @@ cdef class Newton:
         """The least magnitude of a subgradient in the j-th unknown, at this value of it."""
         if not self.is_kinked(j):
             return fabs(slope)
-        return fabs(slope + copysign(1.0, x)) if x != 0 else max(fabs(slope) - 1, 0.0)
+        return fabs(slope + copysign(self.cost[j], x)) if x != 0 else max(fabs(slope) - self.cost[j], 0.0)
 
     cdef double stationarity_error(self) noexcept nogil:
         """The largest violation, relative to the size of its terms."""
@@ -341,9 +346,9 @@ cdef class Newton:
             if not self.is_kinked(j):
                 descent -= self.gradient[j] * delta
             elif x * (x + delta) > 0:  # the difference of the two norms would cancel
-                descent -= (self.gradient[j] + copysign(1.0, x)) * delta
+                descent -= (self.gradient[j] + copysign(self.cost[j], x)) * delta
             else:
-                descent -= self.gradient[j] * delta + fabs(x + delta) - fabs(x)
+                descent -= self.gradient[j] * delta + self.cost[j] * (fabs(x + delta) - fabs(x))
         if not self.is_sparse:
             vectorised(dense_scores, self.X, self.point, self.direction, self.scores)
         for i in range(self.n):
@@ -391,8 +396,8 @@ cdef class Newton:
             if self.x[j] != 0 or not self.is_kinked(j):
                 self.first[j] = INFINITY
                 used += 1
-            elif fabs(self.gradient[j]) - 1 > ROUNDING / 2 * self.size[j]:
-                self.first[j] = self.second[waiting] = (fabs(self.gradient[j]) - 1) / sqrt(self.mean_square[j])
+            elif fabs(self.gradient[j]) - self.cost[j] > ROUNDING / 2 * self.size[j]:
+                self.first[j] = self.second[waiting] = (fabs(self.gradient[j]) - self.cost[j]) / sqrt(self.mean_square[j])
                 waiting += 1
         cdef Py_ssize_t room = max(FEW, used // 2)
         if waiting > room:
@@ -511,8 +516,8 @@ cdef class Newton:
                     slope += self.entries[e] * self.scores[self.entry_rows[e]]
                 if not self.is_kinked(j):
                     change = -slope / self.second[a]
-                elif fabs(x * self.second[a] - slope) > 1:
-                    change = -(slope + copysign(1.0, x * self.second[a] - slope)) / self.second[a]
+                elif fabs(x * self.second[a] - slope) > self.cost[j]:
+                    change = -(slope + copysign(self.cost[j], x * self.second[a] - slope)) / self.second[a]
                 else:
                     change = -x
                 if change != 0:
@@ -538,7 +543,7 @@ cdef class Newton:
         for a in range(k):
             j = self.columns[a]
             x = self.x[j] + self.delta[a]
-            self.side[a] = copysign(1.0, x) if self.is_kinked(j) and x != 0 else 0.0
+            self.side[a] = copysign(self.cost[j], x) if self.is_kinked(j) and x != 0 else 0.0
             if x != 0 or not self.is_kinked(j):
                 self.active[count] = a
                 count += 1
@@ -579,13 +584,14 @@ cdef class Newton:
 
             worst, joining = 0.0, -1
             for a in range(k):
-                excess = fabs(self.slope[a]) - 1
-                if self.side[a] == 0 and self.is_kinked(self.columns[a]) and excess > ROUNDING / 2 * self.size[self.columns[a]]:
+                j = self.columns[a]
+                excess = fabs(self.slope[a]) - self.cost[j]
+                if self.side[a] == 0 and self.is_kinked(j) and excess > ROUNDING / 2 * self.size[j]:
                     if excess * excess > worst * self.H[a * k + a]:
                         worst, joining = excess * excess / self.H[a * k + a], a
             if joining < 0:
                 break
-            self.side[joining] = -copysign(1.0, self.slope[joining])
+            self.side[joining] = -copysign(self.cost[self.columns[joining]], self.slope[joining])
             self.append_to_factor(joining, count)
             count += 1
         return True

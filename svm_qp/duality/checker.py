@@ -373,7 +373,7 @@ def _kkt_residuals(
         primal[:] = rows.max(np.bincount(form.hard, np.maximum(r.value[form.hard], 0.0), len(form)))
     outside = rows.max(np.maximum((0.0 if form.lower is None else form.lower) - alpha, alpha - form.u))
     excess = form.penalty.dual_scaling(form.space, form.beta(alpha)) - 1
-    dual[:] = np.maximum(outside, np.abs(imbalance.value).max(axis=1, initial=excess)) + 0.0
+    dual[:] = np.maximum(np.maximum(outside, excess), np.abs(imbalance.value).max(axis=1, initial=0.0)) + 0.0
     complementarity[:] = rows.max(np.abs(gaps))
     return [
         filled(KKT, stationarity=a, primal_feasibility=b, dual_feasibility=c, complementarity=d)

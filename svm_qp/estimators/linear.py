@@ -91,7 +91,7 @@ class _LinearMachine(Named, BaseEstimator):
     def _solve(self, problems: LinearProblems, data: Dataset, y: Array) -> Array:
         """Set the fitted attributes but `coef_`, and return a row of that for each decision value."""
         tol = checks.positive("tol", self.tol)
-        solve = self._solve_standard if problems.has_standard_form else self._solve_derived
+        solve = self._solve_joint if problems.is_joint else self._solve_standard
         W, self._multipliers, certificates, complaints, solvers, iterations = solve(problems, data, y, tol)
         report(self._name_of, certificates, complaints, bool(self.verbose), "classes")
         weights, intercepts = problems.split(W)
@@ -115,17 +115,13 @@ class _LinearMachine(Named, BaseEstimator):
         W = np.array([model.weights for model in fits.explicit])
         return _Answers(W, alpha, fits.certificates, fits.complaints, fits.solvers, fits.iterations.tolist())
 
-    def _solve_derived(self, problems: LinearProblems, data: Dataset, y: Array, tol: float) -> _Answers:
-        attempts = [attempt(problem, self.solver, tol=tol) for problem in problems.on(data, y)]
-        solutions = [each.solution for each in attempts]
-        return _Answers(
-            np.vstack([np.asarray(each.w).T for each in solutions]),
-            np.column_stack([(each.multipliers or ByName())["margin"] for each in solutions]),
-            [each.certificate for each in solutions],
-            [each.complaint for each in attempts],
-            [each.stats.solver for each in solutions],
-            [each.stats.iterations for each in solutions],
-        )
+    def _solve_joint(self, problems: LinearProblems, data: Dataset, y: Array, tol: float) -> _Answers:
+        """Crammer and Singer's problem has no standard form, so it is certified through its derived dual."""
+        (problem,) = problems.on(data, y)
+        tried = attempt(problem, self.solver, tol=tol)
+        solution, stats = tried.solution, tried.solution.stats
+        W, alpha = np.asarray(solution.w).T.copy(), np.array((solution.multipliers or ByName())["margin"])
+        return _Answers(W, alpha, [solution.certificate], [tried.complaint], [stats.solver], [stats.iterations])
 
     def _name_of(self, k: int) -> str:
         labels = getattr(self, "classes_", np.zeros(0)).tolist()

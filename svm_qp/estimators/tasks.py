@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from formulations.base.classifier import Classifier
+from formulations.base.classifier import Classifier, PenalisedClassifier
 from formulations.base.formulation import Formulation
 from formulations.data.dataset import Dataset
 from formulations.kernels.kernel import Kernel, is_precomputed
@@ -86,7 +86,7 @@ class Tasks:
         if self.y is None or self.y.dtype != bool or not self.kernel.psd:
             return None
         model = self.primal(Dataset(np.zeros((2, 1)), np.arange(2), sample_weight=np.full(2, self.s.max())))
-        return model if isinstance(model, Classifier) and model.in_standard_form else None
+        return model if isinstance(model, Classifier) else None
 
     def stated(self, batch: range) -> tuple[Forms, Formulation]:
         """Return the standard forms of these problems, and a formulation that can read their intercepts."""
@@ -101,7 +101,8 @@ class Tasks:
         space = space if shift is None else space.translated(shift, space.count)
         point = (is_used.cumsum() - 1)[self.rows[at]]
         coefficients = model.coefficients(2.0 * self.y[at] - 1, self.s[at], sizes.cumsum() - sizes)
-        return Forms.sharing(space, sizes, point, shift=shift, **coefficients), model
+        penalty = model.penalty() if isinstance(model, PenalisedClassifier) else None
+        return Forms.sharing(space, sizes, point, shift=shift, penalty=penalty, **coefficients), model
 
     def span(self, batch: range) -> slice:
         """Locate these problems' entries in `rows`, `y` and `s`."""

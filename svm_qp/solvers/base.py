@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
+from formulations.base.classifier import PenalisedClassifier
 from formulations.base.formulation import Formulation
 from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.forms import Forms
+from formulations.standard_form.penalties import Lasso
 from svm_qp.runtime.limits import DEFAULT_MEMORY, passed
 
 CONES = ("linear", "quadratic", "second-order cone", "exponential cone", "power cone", "semidefinite")
@@ -71,6 +73,7 @@ class Structure:
         is_exact: Whether `cone` was read off the problem. A formulation only declares a kind that is wide enough.
         misfit: Why a derived dual is not in the standard form.
         suits_native: Whether the native solver, if it can take the problem, is likely to be the quickest.
+        has_l1_penalty: Whether it is a standard form but that w is charged |w|_1.
     """
 
     name: str
@@ -79,10 +82,12 @@ class Structure:
     is_exact: bool = False
     misfit: str = ""
     suits_native: bool = True
+    has_l1_penalty: bool = False
 
     @classmethod
     def of(cls, formulation: Formulation) -> "Structure":
-        return cls(type(formulation).__name__, formulation.cone, formulation.in_standard_form)
+        is_l1 = isinstance(formulation, PenalisedClassifier) and isinstance(formulation.penalty(), Lasso)
+        return cls(type(formulation).__name__, formulation.cone, formulation.in_standard_form, has_l1_penalty=is_l1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,11 @@ up to a constant, for any (w, b) and its residuals r. Unknowns whose reduced cos
 stay there. HiGHS's dual simplex method places the others, and its multipliers correct (w, b). If the result is not
 optimal, more unknowns are released. The rule for which to release is the project's own.
 
-Source: Nocedal and Wright (2006), Numerical Optimization, chapter 13, for the simplex method.
+With the squared hinge there is no vertex. The weights that are not 0, their signs and the rows that fall short then
+determine the optimum by one linear system, and its solution corrects the guess at those.
+
+Sources: Nocedal and Wright (2006), Numerical Optimization, chapter 13, for the simplex method. Griesse and Lorenz
+(2008), A semismooth Newton method for Tikhonov functionals with sparsity constraints.
 """
 
 import time
@@ -34,6 +38,8 @@ _MAX_ROUNDS = 10
 def find_vertex(form: StandardForm, start: Candidate, gap: float, deadline: float) -> Search:
     """Search from a complete candidate whose relative gap is about `gap`."""
     M = scaled_rows(form, np.arange(len(form)), form.column_sizes)
+    if len(form.curved):
+        return _find_support(form, M, start, deadline)
     point = Candidate(feasible_multipliers(form, start.alpha), start.w, start.b)
     if not gap < USELESS_GAP:
         point = Candidate(np.zeros(len(form)), np.zeros_like(start.w), np.zeros_like(start.b))
@@ -51,6 +57,34 @@ def find_vertex(form: StandardForm, start: Candidate, gap: float, deadline: floa
         if vertex is None or steps >= 2:
             width = np.inf if width >= 1 else 100 * width
     return Search(point, False, steps)
+
+
+def _find_support(form: StandardForm, M: Matrix, start: Candidate, deadline: float) -> Search:
+    """Semismooth Newton steps under the squared hinge, from a point near the optimum."""
+    sizes, alpha, w, b = form.column_sizes, start.alpha, start.w, start.b
+    for steps in range(_MAX_ROUNDS):
+        if limits.passed(deadline):
+            break
+        short = np.flatnonzero(form.residuals(w, b).value > 0)
+        B = sp.csr_array(M[short].multiply(form.d[short, None] ** -0.5))
+        pull = form.combine(alpha) + w * sizes**2 * B.power(2).sum(axis=0)[: len(w)]
+        support = np.flatnonzero(np.abs(pull) > 1)
+        inverse = _pseudoinverse(B[:, np.concatenate([support, len(w) + np.arange(len(b))])])
+        w, alpha = np.where(np.abs(pull) > 1, w, 0.0), np.zeros(len(form))
+        alpha[short] = form.residuals(w, b, short).value / form.d[short]
+        for _ in range(3):  # iterative refinement, in which alpha is updated so that it keeps its digits
+            v = form.space.measure_combination(form.beta(alpha)).value
+            descent = np.concatenate([((v - np.sign(pull)) / sizes)[support], -form.imbalance(alpha).value])
+            change = descent @ inverse
+            step = inverse @ change
+            alpha[short] -= change / np.sqrt(form.d[short])
+            w[support] += step[: len(support)] / sizes[support]
+            b = b + step[len(support) :]
+        point = Candidate(np.maximum(alpha, 0.0), w, b)
+        if _is_optimal(form, point):
+            return Search(point, True, steps)
+        alpha = point.alpha
+    return Search(Candidate(alpha, w, b), False, steps)
 
 
 def _simplex(

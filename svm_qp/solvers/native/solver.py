@@ -10,6 +10,7 @@ import numpy as np
 
 from formulations.data import checks
 from formulations.standard_form.form import Candidate, StandardForm
+from formulations.standard_form.forms import Forms
 from formulations.standard_form.space import Space
 from svm_qp import compiled
 from svm_qp.solvers.base import Problems, Proposal, Settings, Solver, Start, Status, Structure
@@ -21,7 +22,7 @@ from svm_qp.solvers.linalg.kkt import TooLargeError
 from svm_qp.solvers.native.budget import Budget, StopError
 from svm_qp.solvers.native.kernel.method import solve_kernel
 from svm_qp.solvers.native.kernel.penalised import solve_penalised
-from svm_qp.solvers.native.narrow import is_narrow, solve_narrow
+from svm_qp.solvers.native.primal import has_l1_penalty, is_narrow, solve_primal
 from svm_qp.solvers.spaces import working
 
 _SMALL_WORK = 3e7
@@ -55,15 +56,17 @@ class Native(Solver):
             return "unknown"
 
     def refusal(self, structure: Structure) -> str | None:
-        if structure.in_standard_form:
+        if structure.in_standard_form or structure.has_l1_penalty:
             return None
-        return structure.misfit or "it takes only problems that penalise w by 1/2 |w|^2"
+        return structure.misfit or "it takes only problems that penalise w by 1/2 |w|^2 or |w|_1"
 
     def propose(self, problems: Problems, settings: Settings) -> Proposal[Candidate]:
         return self.propose_for(problems.form, settings)
 
     def propose_all(self, problems: Problems, settings: Settings) -> list[Proposal[Candidate]]:
         """It converges where the KKT conditions hold to rounding, so the problems of a set are spared the finish."""
+        if proposals := _by_primal_method(problems.forms, settings):
+            return proposals
         proposals = super().propose_all(problems, settings)
         if len(proposals) == 1:
             return proposals
@@ -71,14 +74,7 @@ class Native(Solver):
 
     def propose_for(self, form: StandardForm, settings: Settings) -> Proposal[Candidate]:
         """The form is all that it needs."""
-        options = dict(settings.options)
-        max_iter = checks.positive("In native's options, max_iter", options.pop("max_iter", math.inf), infinite=True)
-        if options:
-            raise ValueError(f"native has no option {', '.join(map(repr, options))}. It has only 'max_iter'.")
-        is_unsteered = not (settings.options or settings.start or settings.expired)
-        if is_unsteered and is_narrow(form) and (found := solve_narrow(form)):
-            return Proposal(found[0], "converged", found[1])
-        budget = Budget(settings, max_iter)
+        budget = Budget(settings, _max_iter(settings))
         method = _choose_method(form)
         form = working(form)
         if form.lower is None:
@@ -89,6 +85,24 @@ class Native(Solver):
         if status == "infeasible":
             return Proposal(None, status, budget.steps, message="the hard constraints contradict each other")
         return Proposal(point, status, budget.steps)
+
+
+def _max_iter(settings: Settings) -> float:
+    """Read the solver's one option."""
+    options = dict(settings.options)
+    max_iter = checks.positive("In native's options, max_iter", options.pop("max_iter", math.inf), infinite=True)
+    if options:
+        raise ValueError(f"native has no option {', '.join(map(repr, options))}. It has only 'max_iter'.")
+    return max_iter
+
+
+def _by_primal_method(forms: Forms, settings: Settings) -> list[Proposal[Candidate]] | None:
+    """The proposals of Newton's method on the weights, or None if the general methods are to run."""
+    is_l1 = has_l1_penalty(forms)
+    if not is_l1 and (settings.start or not is_narrow(forms)):
+        return None
+    proposals = solve_primal(forms, settings, _max_iter(settings))
+    return proposals if is_l1 or all(each.status != "stalled" for each in proposals) else None
 
 
 def _choose_method(form: StandardForm) -> Method:
