@@ -24,7 +24,8 @@ cdef enum:
     PATIENCE = 4  # steps without progress, once only rounding is left
 
 cdef double ROUNDING = 4 * DBL_EPSILON
-cdef double LEAST_DAMPING = 1e-14
+cdef double LEAST_DAMPING = 1e-14, MOST_DAMPING = 0.03  # as shares of one row's curvature
+cdef double LONGEST_SEARCH = 3e9  # multiplications, after which a model's minimum is left inexact
 
 
 cdef inline double clip(double value, double top) noexcept nogil:
@@ -87,6 +88,17 @@ cdef double move_rows(
     return changes
 
 
+cdef double proximal_term(
+    const double[::1] alpha, const double[::1] centre, const double[::1] d, double least
+) noexcept nogil:
+    """Twice the proximal term, which raises each d_i to `least`."""
+    cdef Py_ssize_t i
+    cdef double total = 0.0
+    for i in range(d.shape[0]):
+        total += clip(least - d[i], least) * (alpha[i] - centre[i]) * (alpha[i] - centre[i])
+    return total
+
+
 @cython.final
 cdef class Newton:
     """Solves the problems of a set in turn. The results are in `alphas`, `points`, `steps` and `converged`.
@@ -119,10 +131,11 @@ cdef class Newton:
 
     # The model, on the k columns of the working set. `place` is each column's position there, or -1.
     cdef Py_ssize_t k, order
+    cdef bint is_exact  # whether delta minimises the model over all the columns
     cdef Py_ssize_t[::1] columns, place, active, starts, entry_rows
     cdef double[::1] H, L, block, delta, slope, side, ridge, first, second, entries
 
-    def __init__(self, X, point, ends, sign, p, u, d, c, q, bint is_l1, Py_ssize_t largest_order, Py_ssize_t most_steps):
+    def __init__(self, X, point, ends, sign, p, u, d, c, q, is_l1, largest_order, most_steps):
         self.all_point, self.ends, self.all_sign, self.all_p, self.all_u, self.all_d = point, ends, sign, p, u, d
         self.all_c, self.q, self.is_l1, self.largest_order, self.most_steps = c, q, is_l1, largest_order, most_steps
         self.features, self.unknowns = X.shape[1], X.shape[1] + self.q.shape[1]
@@ -149,7 +162,8 @@ cdef class Newton:
             return
         self.data = np.ascontiguousarray(X.data)
         self.indices, self.indptr = np.ascontiguousarray(X.indices, np.intp), np.ascontiguousarray(X.indptr, np.intp)
-        stored = np.add.reduceat(np.diff(X.indptr)[point] + self.q.shape[1], np.append(0, ends[:count - 1]), dtype=np.intp)
+        lengths = np.diff(self.indptr)[point] + self.q.shape[1]
+        stored = np.add.reduceat(lengths, np.append(0, ends[:count - 1]))
         self.entries, self.entry_rows = np.empty(stored.max()), np.empty(stored.max(), np.intp)
 
     def advance(self, double work):
@@ -195,9 +209,9 @@ cdef class Newton:
             costs += min(self.u[i] / targets, 1 / self.d[i] if self.d[i] > 0 else INFINITY) / self.n
 
         # The smoothed kinks start as wide as the targets, or wider where the penalty keeps alpha far below its bound.
-        self.sigma = min(costs, 10 / (sqrt(squares) * targets) if self.is_l1 else 100 / squares)
-        self.largest_sigma = 1e13 * costs if self.is_l1 else max(1e11 / squares, 1e3 * self.sigma)
-        self.damping, self.least_error, self.idle_steps = 1e-3, INFINITY, 0
+        self.sigma = min(costs, 10 / (sqrt(squares) * targets) if self.is_l1 else 1000 / squares)
+        self.largest_sigma = 1e13 * costs if self.is_l1 else max(1e11 / squares, 1e4 * costs)
+        self.damping, self.least_error, self.idle_steps = 1e-4, INFINITY, 0
         self.begin_round()
 
     cdef void begin_round(self) noexcept nogil:
@@ -214,7 +228,8 @@ cdef class Newton:
     cdef bint step(self) except -1 nogil:
         """Take one Newton step, and perhaps end the round. Returns whether the problem needs another."""
         self.find_gradient()
-        cdef double stationarity = self.stationarity_error(), complementarity = self.complementarity_error()
+        cdef double stationarity = self.stationarity_error()
+        cdef double complementarity = self.complementarity_error() if stationarity < 1e-6 else stationarity
         self.error = max(stationarity, complementarity)
         self.idle_steps = 0 if self.error < self.least_error / 2 or self.error > 100 * ROUNDING else self.idle_steps + 1
         self.least_error = min(self.least_error, self.error)
@@ -227,26 +242,30 @@ cdef class Newton:
         self.all_steps[self.solved] += 1
         self.steps_in_round += 1
 
-        cdef bint is_whole = self.choose_columns()
+        self.is_exact = self.choose_columns()
         if not self.minimise_model():
             self.damping *= 100
             return self.damping < 1e6
         cdef double descent = self.find_direction()
         if not fabs(descent) < INFINITY:
             return False
-        cdef double t = self.step_length(descent), progress = 0.0
-        cdef double changes = vectorised_real(move_rows, self.z, self.r, self.alpha, self.u, self.weight, self.scores, t)
-        cdef Py_ssize_t i, a
+        cdef double t = self.step_length(descent), damped = 0.0, changes
+        changes = vectorised_real(move_rows, self.z, self.r, self.alpha, self.u, self.weight, self.scores, t)
+        cdef Py_ssize_t a
         for a in range(self.k):
             self.x[self.columns[a]] += t * self.delta[a]
         if t == 1:
             self.damping = max(self.damping / (3 if changes else 30), LEAST_DAMPING)
         elif t < 0.3:
-            self.damping = min(self.damping * min(1 / t, 100.0), 1.0)
+            self.damping = min(self.damping * min(1 / t, 100.0), MOST_DAMPING)
 
-        for i in range(self.n):
-            progress += (1 / self.weight[i] - self.d[i]) * (self.alpha[i] - self.centre[i]) ** 2
-        if (t == 1 and is_whole and changes == 0) or (t > 0.5 and descent <= 0.1 * progress) or stationarity <= ROUNDING:
+        # The round ends when little descent is left beside the move of alpha, and the damping has hidden none.
+        cdef double progress = vectorised_real(proximal_term, self.alpha, self.centre, self.d, 1 / self.sigma)
+        for a in range(self.k):
+            if self.is_l1 or self.columns[a] >= self.features:
+                damped += self.ridge[a] * self.delta[a] ** 2
+        cdef bint is_minimum = (t == 1 and self.is_exact and changes == 0) or (t > 0.5 and descent <= 0.1 * progress)
+        if (is_minimum and damped <= 0.01 * descent) or stationarity <= ROUNDING:
             if complementarity > ROUNDING:
                 self.sigma = min(self.sigma * (10 if self.steps_in_round <= 2 else 3), self.largest_sigma)
             self.begin_round()
@@ -319,11 +338,11 @@ cdef class Newton:
     cdef void round_to_bounds(self) noexcept nogil:
         """At a degenerate optimum, some multipliers and weights only tend to their bounds. Put them there."""
         cdef Py_ssize_t i, j
-        cdef double near = 0.0
+        cdef double near = 0.0, least_residual = ROUNDING * self.target_size
         for i in range(self.n):
             near = max(near, 4 * ROUNDING * self.alpha[i])
         for i in range(self.n):
-            if self.alpha[i] <= min(near, 1e-9 * self.u[i]) and self.d[i] * self.alpha[i] <= ROUNDING * self.target_size:
+            if self.alpha[i] <= min(near, 1e-9 * self.u[i]) and self.d[i] * self.alpha[i] <= least_residual:
                 self.alpha[i] = 0.0
             elif self.alpha[i] >= (1 - 4 * ROUNDING) * self.u[i]:
                 self.alpha[i] = self.u[i]
@@ -335,7 +354,7 @@ cdef class Newton:
     # The line search.
 
     cdef double find_direction(self) noexcept nogil:
-        """Spread delta over all the unknowns, and find its scores. Returns the descent that the first order predicts."""
+        """Spread delta over all the unknowns, and find its scores. Returns the descent to first order."""
         cdef Py_ssize_t i, j, a, e
         cdef double descent = 0.0, total, x, delta
         self.direction[:] = 0.0
@@ -364,7 +383,7 @@ cdef class Newton:
         return descent
 
     cdef double step_length(self, double descent) noexcept nogil:
-        """The step of at most 1 at which the slope is near 0, by regula falsi and bisection. |w|_1 counts by its chord."""
+        """The step of at most 1 at which the slope is near 0, by regula falsi. |w|_1 counts by its chord."""
         cdef Py_ssize_t j, tries
         cdef double square = 0.0, low = 0.0, high = 1.0, below = -descent, above = 0.0, t = 1.0, slope
         if descent <= 0:
@@ -406,7 +425,7 @@ cdef class Newton:
         self.k = 0
         for j in range(self.unknowns):
             self.place[j] = -1
-            if self.first[j] > 0 and self.first[j] >= threshold and (self.first[j] > threshold or self.k < used + 2 * room):
+            if self.first[j] > threshold or (self.first[j] == threshold > 0 and self.k < used + 2 * room):
                 self.place[j], self.columns[self.k], self.delta[self.k] = self.k, j, 0.0
                 self.k += 1
         return waiting <= room
@@ -426,7 +445,10 @@ cdef class Newton:
         if self.k == 0:
             return True
         if self.is_sparse and self.k >= min(MANY, self.largest_order):
-            if self.descend_by_coordinates() or self.k > self.largest_order:
+            if self.descend_by_coordinates():
+                return True
+            if self.k > self.largest_order:
+                self.is_exact = False
                 return True
         if self.k > self.largest_order:
             return False
@@ -443,7 +465,7 @@ cdef class Newton:
         return 0 < self.z[i] < self.u[i]
 
     cdef Py_ssize_t read_sparse_row(self, Py_ssize_t i) noexcept nogil:
-        """Put a row's entries in the working set, times the root of its weight, in `first`, and their places in `active`."""
+        """List a row's entries in the working set, times sqrt(weight), in `first`, and their places in `active`."""
         cdef Py_ssize_t e, j, count = 0
         cdef double root = sqrt(self.weight[i])
         for e in range(self.indptr[self.point[i]], self.indptr[self.point[i] + 1]):
@@ -506,7 +528,7 @@ cdef class Newton:
                 self.starts[a + 1] += 1
 
         cdef double cost = 2.0 * self.starts[k] + 20.0 * k
-        for sweep in range(<Py_ssize_t>(min(<double>k * k * k / 40, 1e9) / cost) + 5):
+        for sweep in range(<Py_ssize_t>(min(<double>k * k * k / 40, LONGEST_SEARCH) / cost) + 5):
             error = 0.0
             self.work += cost
             for a in range(k):
@@ -533,7 +555,7 @@ cdef class Newton:
     cdef bint search_active_sets(self) noexcept nogil:
         """Minimise the model from the present delta, with the Cholesky factor L of H on the `active` unknowns.
 
-        Each of those keeps to its `side` of 0, and leaves when it gets there. At the minimum, the worst other one joins.
+        Each keeps to its `side` of 0, and leaves when it gets there. At their minimum, the worst other one joins.
         """
         cdef Py_ssize_t a, b, j, blocking, joining = -1, k = self.k
         cdef int count = 0, order = k, unit = 1, failed = 0
@@ -556,7 +578,7 @@ cdef class Newton:
         if failed:
             return False
 
-        for _ in range(4 * k):
+        for _ in range(<Py_ssize_t>min(4.0 * k, LONGEST_SEARCH / (2.0 * k * k) + 1)):
             self.work += 2.0 * k * k
             for b in range(count):
                 self.first[b] = -(self.slope[self.active[b]] + self.side[self.active[b]])
@@ -577,7 +599,7 @@ cdef class Newton:
                 a = self.active[blocking]
                 self.delta[a], self.side[a] = -self.x[self.columns[a]], 0.0
                 if a == joining and t == 0:  # only rounding made it join
-                    break
+                    return True
                 count -= 1
                 self.remove_from_factor(blocking, count)
                 continue
@@ -590,10 +612,11 @@ cdef class Newton:
                     if excess * excess > worst * self.H[a * k + a]:
                         worst, joining = excess * excess / self.H[a * k + a], a
             if joining < 0:
-                break
+                return True
             self.side[joining] = -copysign(self.cost[self.columns[joining]], self.slope[joining])
             self.append_to_factor(joining, count)
             count += 1
+        self.is_exact = False
         return True
 
     cdef void append_to_factor(self, Py_ssize_t a, int count) noexcept nogil:

@@ -29,6 +29,7 @@ from formulations import (
     SquaredHinge,
     StandardForm,
 )
+from formulations.liblinear import L1SquaredHinge
 from formulations.naming.registry import kinds_of
 from formulations.squared_regression import SquaredRegression
 from svm_qp.core import stated
@@ -69,9 +70,14 @@ def test_each_built_in_states_its_own_standard_form(f, side):
     assert svm_qp.solve(f, "clarabel").stats.raw_gap < 1e-4
 
 
+def test_the_l1_problem_of_linear_svc_states_its_own_standard_form():
+    f = L1SquaredHinge(Dataset(X, Y, sample_weight=np.linspace(0.5, 2, len(Y))), 0.7)
+    assert stated.check_statement(f, f.standard_form().centred()) == ""
+
+
 def test_every_built_in_model_is_among_those():
     tested = {type(side) for f in PRIMALS for side in (f, f.dual())}
-    assert {kind for kind in kinds_of(Formulation).values() if kind.has_standard_form()} - tested == set()
+    assert {kind for kind in kinds_of(Formulation).values() if kind.has_standard_form()} - tested == {L1SquaredHinge}
 
 
 def changed(parent, extra=lambda v: 0, rules=lambda v: {}, rows=lambda X: X):
