@@ -416,7 +416,8 @@ cdef class Newton:
                 self.first[j] = INFINITY
                 used += 1
             elif fabs(self.gradient[j]) - self.cost[j] > ROUNDING / 2 * self.size[j]:
-                self.first[j] = self.second[waiting] = (fabs(self.gradient[j]) - self.cost[j]) / sqrt(self.mean_square[j])
+                self.first[j] = (fabs(self.gradient[j]) - self.cost[j]) / sqrt(self.mean_square[j])
+                self.second[waiting] = self.first[j]
                 waiting += 1
         cdef Py_ssize_t room = max(FEW, used // 2)
         if waiting > room:
@@ -647,7 +648,8 @@ cdef class Newton:
             left = self.L[(a + 1) * k + gone]
             for b in range(gone, a):
                 right = self.L[(a + 1) * k + b + 1]
-                self.L[a * k + b], left = self.first[b] * left + self.second[b] * right, self.first[b] * right - self.second[b] * left
+                self.L[a * k + b] = self.first[b] * left + self.second[b] * right
+                left = self.first[b] * right - self.second[b] * left
             right = self.L[(a + 1) * k + a + 1]
             self.L[a * k + a] = length = hypot(left, right)
             self.first[a], self.second[a] = left / length, right / length
