@@ -22,7 +22,7 @@ def blank(name: str, *arguments: Any) -> Any:
 def filled(kind: type[Kind], **fields: Any) -> Kind:
     """Make a frozen dataclass without running its checks, as unpickling does. That is several times quicker."""
     made = object.__new__(kind)
-    made.__dict__.update(fields)
+    object.__setattr__(made, "__dict__", fields)
     return made
 
 

@@ -15,7 +15,7 @@ _BLOCK_ENTRIES = 2**16
 
 
 def product(M: Matrix, v: Array) -> tuple[Array, Array, Array]:
-    """M v, a bound on its error, and |M| |v|.
+    """M v, a bound on its error, and |M| |v|. Beside a dense M, v may have a line for each row.
 
     Each term is split into a coarse part, on a grid so wide that the row's coarse parts add without rounding,
     and a remainder some 1e-16 of the row's size. Only the sum of the remainders is rounded.
@@ -31,13 +31,13 @@ def product(M: Matrix, v: Array) -> tuple[Array, Array, Array]:
         values = with_entries(M, coarse) @ ones + with_entries(M, (terms - coarse) + lost) @ ones
     else:
         counts = M.shape[1]
-        values, size = np.empty(len(M)), np.empty(len(M))
+        values, size, ones = np.empty(len(M)), np.empty(len(M)), np.ones(counts)
         for rows in spans(len(M), _BLOCK_ENTRIES // max(counts, 1)):
-            terms, lost = two_product(M[rows], v)
-            size[rows] = np.abs(terms).sum(axis=1)
+            terms, lost = two_product(M[rows], v if v.ndim == 1 else v[rows])
+            size[rows] = np.abs(terms) @ ones
             grid = _grid(size[rows])[:, None]
             coarse = (terms + grid) - grid
-            values[rows] = coarse.sum(axis=1) + ((terms - coarse) + lost).sum(axis=1)
+            values[rows] = coarse @ ones + ((terms - coarse) + lost) @ ones
     return values, EPS / 2 * np.abs(values) + 4 * ((counts + 1.0) * EPS) ** 2 * size, size
 
 

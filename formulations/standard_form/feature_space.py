@@ -1,5 +1,6 @@
 """Points given by their coordinates: linear models, and polynomial kernels of small dimension."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -84,25 +85,31 @@ class FeatureSpace(Named, Space):
         return _joined(self._each(lambda block: self._product(self._rows(block), w), self._blocks))
 
     def _scores_of_several(self, W: Array, at: Array, columns: Array | None) -> Measured:
-        """With the columns of W end to end as one vector, each point's entries are moved along to meet its column."""
+        """Each point times its column of W. A sparse point's entries are moved along W's columns, laid end to end."""
         if columns is None:
             k = W.shape[1]
             f = self._scores_of_several(W, np.repeat(at, k), np.tile(np.arange(k), len(at)))
             return Measured(f.value.reshape(-1, k), f.error.reshape(-1, k), f.size.reshape(-1, k))
-        end_to_end = W.T.ravel()
-        parts = []
-        for block in spans(len(at), 2**20 * self.count // (self.entries + 1) + 1) or [slice(0)]:
-            M = sp.csr_array(rows_at(self.X, at[block]))
-            indices = M.indices + self.dimension * np.repeat(columns[block], np.diff(M.indptr))
-            parts.append(self._product(sp.csr_array((M.data, indices, M.indptr), (M.shape[0], W.size)), end_to_end))
+        parts, lines = [], np.ascontiguousarray(W.T)
+        if sp.issparse(self.X):
+            for block in spans(len(at), 2**20 * self.count // (self.entries + 1) + 1) or [slice(0)]:
+                M = sp.csr_array(self.X[at[block]])
+                indices = M.indices + self.dimension * np.repeat(columns[block], np.diff(M.indptr))
+                moved = sp.csr_array((M.data, indices, M.indptr), (M.shape[0], W.size))
+                parts.append(self._product(moved, lines.ravel()))
+        else:
+            terms = np.count_nonzero(self.X, axis=1)[at]
+            for block in spans(len(at), 2**13 // self.dimension + 64) or [slice(0)]:
+                parts.append(self._product(rows_at(self.X, at[block]), rows_at(lines, columns[block]), terms[block]))
         return _joined(parts)
 
     def measure_combination(self, beta: Matrix) -> Measured:
         if beta.ndim == 1:
             return self._combination(beta)
-        size = dense(abs(beta).T @ abs(self.X)).T
-        terms = np.ravel((beta != 0).sum(axis=0))
-        return Measured(dense(beta.T @ self.X).T, ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
+        lines = beta.T.tocsr() if sp.issparse(beta) else beta.T
+        terms = np.diff(lines.indptr) if sp.issparse(beta) else np.count_nonzero(lines, axis=1)
+        size = dense(abs(lines) @ abs(self.X)).T
+        return Measured(dense(lines @ self.X).T, ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
 
     def measure_square(self, w: Measured, scores: Measured | None = None) -> Measured:
         square = float(np.sum(w.value**2))
@@ -170,15 +177,19 @@ class FeatureSpace(Named, Space):
         return Measured(value, error + sum(part.error for part in parts), sum(part.size for part in parts))
 
     def _product(self, M: Matrix, v: Array, terms: Array | int | None = None) -> Measured:
-        """M v, where each entry is a sum of so many `terms`; by default, those that M stores in its row."""
+        """M v, where each entry is a sum of so many `terms`; by default, those that M stores in its row.
+
+        Beside a dense M, v may have a line for each row.
+        """
         if self.precise:
             value, error, size = compensated.product(M, v)
             return Measured(value, error + self.relative_error * EPS * size, size)
         if terms is None:
             terms = np.diff(M.indptr) if sp.issparse(M) else M.shape[1]
         unsigned = sp.issparse(M) and self._is_unsigned
-        size = (M if unsigned else abs(M)) @ np.abs(v)
-        return Measured(M @ v, ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
+        times = np.vecdot if v.ndim == 2 else operator.matmul
+        size = times(M if unsigned else abs(M), np.abs(v))
+        return Measured(times(M, v), ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
 
 
 def _joined(parts: list[Measured]) -> Measured:

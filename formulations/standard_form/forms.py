@@ -14,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from formulations.naming.pickling import filled
 from formulations.numerics.arrays import Array, Matrix
 from formulations.numerics.rounding import Measured, sum_error
 from formulations.standard_form.form import Candidate, StandardForm
@@ -30,12 +31,21 @@ class Segments:
         self.starts = self.ends - sizes
 
     def __getitem__(self, k: int) -> slice:
-        return slice(self.starts[k], self.ends[k])
+        return self.slices[k]
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Where the runs are."""
+        return list(map(slice, self.starts.tolist(), self.ends.tolist()))
 
     @cached_property
     def owner(self) -> Array:
         """The run to which each entry belongs."""
         return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    def split(self, values: Array) -> list[Array]:
+        """The runs, as views."""
+        return [values[at] for at in self.slices]
 
     def sum(self, values: Array) -> Array:
         """Sum along the last axis. NumPy adds each run pairwise, as `sum_error` assumes."""
@@ -97,11 +107,10 @@ class Forms:
         has been subtracted from the points. If the space `is_shifted`, every problem has that shift on its diagonal.
         """
         rows, n = Segments(np.asarray(sizes)), len(point)
-        p, u, d = (np.broadcast_to(np.asarray(values, dtype=float), n) for values in (p, u, d))
-        product = cast(Space, ProductSpace(space, point, rows))
-        joined = StandardForm(product, None, sign, p, u, d, c, q[0], np.arange(n), n, shift, penalty or Penalty())
-        forms = cls(joined, rows, q)
-        return forms if len(sizes) > 1 else cls.of(forms._member(0))
+        p, u, d = (np.full(n, values, dtype=float) for values in (p, u, d))
+        own = space.stated.subspace(point) if len(sizes) == 1 else cast(Space, ProductSpace(space, point, rows))
+        joined = StandardForm(own, None, sign, p, u, d, c, q[0], np.arange(n), n, shift, penalty or Penalty())
+        return cls(joined, rows, q)
 
     def __len__(self) -> int:
         return len(self.q)
@@ -156,12 +165,19 @@ class Forms:
             None if candidate.b is None else candidate.b.reshape(self.q.shape)[k],
         )
 
+    def parts(self, candidate: Candidate) -> list[Candidate]:
+        """Every problem's share of a complete candidate for the set."""
+        if len(self) == 1:
+            return [candidate]
+        shares = self.rows.split(candidate.alpha), self.weights.split(candidate.w), candidate.b.reshape(self.q.shape)
+        return [filled(Candidate, alpha=alpha, w=w, b=b) for alpha, w, b in zip(*shares, strict=True)]
+
     def join(self, parts: Sequence[Candidate]) -> Candidate:
         """The candidate for the set, from one for each problem. It has the parts that all of them have."""
         if len(self) == 1:
             return parts[0]
-        columns = zip(*((part.alpha, part.w, part.b) for part in parts), strict=True)
-        return Candidate(*(None if any(x is None for x in each) else np.concatenate(each) for each in columns))
+        columns = [part.alpha for part in parts], [part.w for part in parts], [part.b for part in parts]
+        return Candidate(*(None if type(None) in map(type, each) else np.concatenate(each) for each in columns))
 
     def residuals(self, w: Array, b: Array, scores: Measured | None = None) -> Measured:
         """r_i = p_i - a_i.w - c_i.b for every row, with its own problem's w and b."""

@@ -14,9 +14,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from formulations.data import checks
+from formulations.naming.pickling import filled
 from svm_qp.core.solution import Solution
 from svm_qp.duality.certificate import Certificate
 from svm_qp.duality.reasons import Reason
@@ -82,8 +83,7 @@ class Judged(Protocol):
 V = TypeVar("V", bound=Judged)
 
 
-@dataclass(frozen=True)
-class Answer(Generic[V]):
+class Answer(NamedTuple, Generic[V]):
     """One problem's judged candidate, and how it was reached. If the solver proposed none, 0 was judged."""
 
     verdict: V
@@ -99,7 +99,7 @@ class Answer(Generic[V]):
     @property
     def in_doubt(self) -> bool:
         """Whether the user will be warned."""
-        return not self.certificate.ok or self.stats.finish == "unsettled"
+        return not self.verdict.certificate.ok or self.stats.finish == "unsettled"
 
     @property
     def can_improve(self) -> bool:
@@ -181,7 +181,7 @@ def run(instance: Instance[V], call: Call, settings: Settings) -> list[Answer[V]
         except RefusedError:
             if not call.is_automatic:
                 raise
-    in_doubt = [k for k, answer in enumerate(answers) if _is_worth_retrying(answer, call.refine)]
+    in_doubt = [k for k, answer in enumerate(answers) if answer.in_doubt and _is_worth_retrying(answer, call.refine)]
     others = list(solvers) if in_doubt else []  # this loads cvxpy, before the clock for the retries starts
     for k in in_doubt:
         answers[k] = _retried(instance.alone(k), answers[k], others, settings, call.refine)
@@ -207,7 +207,7 @@ def _answers(instance: Instance[V], solver: Solver, settings: Settings, refine: 
         stats = _stats(solver.name, proposal, certificate, instance.side, finish, seconds)
         answer = Answer(verdict, stats, proposal, certificate)
 
-        may_rescale = answer.in_doubt and refine and solver.two_sided and not (settings.expired or settings.options)
+        may_rescale = solver.two_sided and refine and answer.in_doubt and not (settings.expired or settings.options)
         if may_rescale and (rescaled := instance.rescaled(answer.certificate)):
             answer = _better(answer, *_answers(rescaled, solver, settings, refine))
         answers.append(answer)
@@ -244,10 +244,11 @@ def _better(first: Answer[V], second: Answer[V]) -> Answer[V]:
 
 
 def _stats(solver: str, proposal: Proposal[Any], raw: Certificate, side: str, finish: str, finishing: float) -> Stats:
-    return Stats(
-        solver,
-        proposal.status,
-        proposal.iterations,
+    return filled(
+        Stats,
+        solver=solver,
+        status=proposal.status,
+        iterations=proposal.iterations,
         seconds=proposal.seconds + finishing,
         raw_gap=raw.relative_gap,
         raw_objective=raw.dual if side == "dual" else raw.primal,

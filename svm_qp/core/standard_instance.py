@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,14 +35,17 @@ _BEYOND, _ON, _INSIDE, _MISCLASSIFIED = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Member:
-    """The verdict on the k-th problem of a set, without its form, which would hold a copy of the problem's points."""
+class Member(NamedTuple):
+    """The verdict on the k-th problem of a set, without its form, which would hold a copy of the problem's points.
+
+    Its residuals are the entries `at` of r.
+    """
 
     k: int
     candidate: Candidate
-    r: Measured
     certificate: Certificate
+    r: Measured
+    at: slice = slice(None)
 
 
 class StandardInstance(Instance[Verdict | Member]):
@@ -81,28 +85,31 @@ class StandardInstance(Instance[Verdict | Member]):
 
     def certify(self, proposals: Sequence[Proposal[Candidate]], tol: float) -> Sequence[Verdict | Member]:
         """A set is checked in one pass. A problem that is not certified as proposed is completed and repaired alone."""
-        forms, together = self.problems.forms, None
-        sizes = forms.rows.sizes
+        forms = self.problems.forms
+        sizes = forms.rows.sizes.tolist()
         candidates = [each.candidate or Candidate(np.zeros(n)) for each, n in zip(proposals, sizes, strict=True)]
         if len(forms) == 1:
             return [judge(forms[0], candidates[0], tol)]
-        if (joined := forms.join(candidates)).alpha is not None and joined.b is not None:
-            together = check(forms, joined, tol)
-        members = []
-        for k, candidate in enumerate(candidates):
-            if together and together.certificates[k].ok:
-                at, r = forms.rows[k], together.r
-                own = Measured(r.value[at], r.error[at], r.size[at])
-                members.append(Member(k, forms.part(together.candidate, k), own, together.certificates[k]))
-            else:
-                verdict = judge(forms[k], candidate, tol)
-                members.append(Member(k, verdict.candidate, verdict.r, verdict.certificate))
-        return members
+
+        def alone(k: int) -> Member:
+            verdict = judge(forms[k], candidates[k], tol)
+            return Member(k, verdict.candidate, verdict.certificate, verdict.r)
+
+        if (joined := forms.join(candidates)).alpha is None or joined.b is None:
+            return [alone(k) for k in range(len(forms))]
+        together = check(forms, joined, tol)
+        checked = candidates if together.candidate is joined else forms.parts(together.candidate)
+        members = zip(checked, together.certificates, forms.rows.slices, strict=True)
+        return [
+            Member(k, candidate, certificate, together.r, at) if certificate.ok else alone(k)
+            for k, (candidate, certificate, at) in enumerate(members)
+        ]
 
     def _whole(self, verdict: Verdict | Member) -> Verdict:
         if isinstance(verdict, Verdict):
             return verdict
-        return Verdict(self.problems.forms[verdict.k], verdict.candidate, verdict.r, verdict.certificate)
+        k, candidate, certificate, r, at = verdict
+        return Verdict(self.problems.forms[k], candidate, Measured(r.value[at], r.error[at], r.size[at]), certificate)
 
     def require_optimum(self, k: int, verdict: Verdict | Member, settings: Settings) -> None:
         if math.isinf(verdict.certificate.primal):
@@ -119,7 +126,7 @@ class StandardInstance(Instance[Verdict | Member]):
     def refine(self, verdict: Verdict | Member, solver: Solver, settings: Settings) -> tuple[Verdict | Member, str]:
         finished, outcome = finish(self._whole(verdict), settings.deadline)
         if isinstance(verdict, Member):
-            return Member(verdict.k, finished.candidate, finished.r, finished.certificate), outcome
+            return Member(verdict.k, finished.candidate, finished.certificate, finished.r), outcome
         return finished, outcome
 
     def read_back(self, k: int, verdict: Verdict | Member, stats: Stats) -> Solution:

@@ -24,7 +24,8 @@ class WeighsClasses:
         y = np.asarray(data.y)
         if y.dtype.kind not in "biu" and not (y.dtype.kind == "f" and np.array_equal(y, y.round())):
             check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
+        codes = classes.searchsorted(y)
         totals = np.bincount(codes, data.sample_weight)
         if self.class_weight is None:
             factors = np.ones(len(classes))

@@ -185,10 +185,10 @@ def fit_all(
     is_alone = starts is not None or arguments.get("time_limit") is not None  # each applies to one problem
     batches = tasks.batches(memory, workers, is_alone)
     work = partial(_fit_batch, tasks, starts, arguments)
-    shares = len(tasks) > 1 and tasks.classifier is not None and 8 * len(tasks.data) ** 2 <= memory
+    if len(batches) == 1:
+        return work(batches[0])
+    shares = tasks.classifier is not None and 8 * len(tasks.data) ** 2 <= memory
     with sharing(tasks.kernel, tasks.data.X, memory) if shares else nullcontext():
-        if len(batches) == 1:
-            return work(batches[0])
         if n_jobs is None and workers == 1:
             return Fits.joined(threads.in_turns(work, batches))
         return Fits.joined(list(Parallel(n_jobs, prefer="threads")(map(delayed(work), batches))))

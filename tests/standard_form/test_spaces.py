@@ -87,6 +87,7 @@ def test_wrong_values_in_the_cache_cannot_forge_a_certificate(monkeypatch):
         start(cache, gram_of(RBF(0.2), inner.A, inner.B), memory)
 
     monkeypatch.setattr(GramCache, "__init__", of_another_kernel)
+    monkeypatch.setattr("svm_qp.solvers.native.small.gram_of", lambda kernel, A, B: gram_of(RBF(0.2), A, B))
     with pytest.warns(svm_qp.NotCertifiedWarning):
         certificate = svm_qp.solve(f, "native").certificate
     assert not certificate.ok and certificate.dual <= optimum <= certificate.primal

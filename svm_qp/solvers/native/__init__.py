@@ -8,9 +8,8 @@ For the soft margin, a_i = y_i phi(x_i), c_i = y_i, p_i = 1, u_i = C and d = q =
 0 < alpha_i < u_i. Each method looks for the free rows and then solves their KKT equations, so that it ends at
 rounding level and not at a tolerance. `solver.py` chooses among three:
 
-    small problems      The proximal point method of `solvers.finish.proximal`, from a cold start. NumPy only.
-    explicit features   `linear/`: the same method, seen as an augmented Lagrangian on the primal, with screening
-                        and updated factorisations.
+    small problems      `small.py`: SMO and then an active-set method, for a whole set of problems in one call.
+    explicit features   `linear/`: an augmented Lagrangian on the primal, with screening and updated factorisations.
     kernels             `kernel/`: decomposition with SMO and shrinking, as in LIBSVM, and then block pivoting.
 
 Each of those folders has a map in its `__init__.py`. `budget.py` holds the limits on time and steps, and the linear
