@@ -162,6 +162,26 @@ class CachedKernelSpace(KernelSpace):
     def measure_square(self, w: Measured, scores: Measured | None = None) -> Measured:
         return super().measure_square(w, scores or self.measure_scores(w.value))
 
+    def estimate_scores(self, w: Array) -> Array:
+        """K w from `Gram.estimate_sums`."""
+        beta = np.bincount(self.index, w)
+        sources, targets = np.flatnonzero(beta), np.flatnonzero(np.bincount(self.index))
+        beta[targets] = self.values.estimate_sums(sources, targets, beta[sources])
+        return np.asarray(beta[self.index])
+
+    def assume_scores(self, w: Array, estimate: Array, error: float, exact_at: Array) -> None:
+        """Let `measure_scores(w)` give this estimate with this error, except at the points where it must be exact."""
+        exact = self._measure(w, exact_at)
+        scores = Measured(estimate.copy(), np.full(self.count, error), np.full(self.count, exact.size.mean()))
+        scores.value[exact_at], scores.error[exact_at], scores.size[exact_at] = exact.value, exact.error, exact.size
+        self.forget_scores()
+        self._recent_scores.get(w, lambda _: scores)
+        self._drift = math.inf  # the scores of another w must not start from these
+
+    def forget_scores(self) -> None:
+        """Make the next `measure_scores` a pass of its own."""
+        self._recent_scores = Recent(keep=2)
+
     def _sums(self, w: Array, at: Array | None) -> Array:
         """K w and |K| |w| at these points."""
         used = np.flatnonzero(w)

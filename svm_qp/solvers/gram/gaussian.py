@@ -48,6 +48,25 @@ class GaussianGram(Gram):
         in_strips(work, len(targets), len(sources) * self.cost)
         return sums
 
+    @property
+    def has_estimates(self) -> bool:
+        self.loop.allow_float32()
+        return self.loop.has_float32
+
+    def estimate_block(self, sources: Array, targets: Array) -> Array:
+        K = np.empty((len(sources), len(targets)), np.float32 if self.has_estimates else float)
+        self.fill(sources, targets, K)
+        return K
+
+    def estimate_sums(self, sources: Array, targets: Array, beta: Array) -> Array:
+        if not self.has_estimates:
+            return super().estimate_sums(sources, targets, beta)
+        sums = np.empty((2, len(targets)))
+        unit = float(np.abs(beta).max(initial=0.0)) or 1.0  # the range of float32 is narrow
+        work = partial(self.loop.sums, *_positions(sources, targets), beta / unit, None, sums)
+        in_strips(work, len(targets), len(sources) * self.cost / 2)
+        return np.asarray(unit * sums[0])
+
     def _tile(self, targets: slice, sources: slice) -> Array:
         K = np.empty((sources.stop - sources.start, targets.stop - targets.start))
         self.loop.fill(np.arange(sources.start, sources.stop), np.arange(targets.start, targets.stop), K, 0, K.shape[1])

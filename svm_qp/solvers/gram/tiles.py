@@ -93,6 +93,19 @@ class Gram:
         _each_tile(tile, spans(len(targets), height), _even_spans(count, 768))
         return sums
 
+    @property
+    def has_estimates(self) -> bool:
+        """Whether the next two methods work in float32, in about half the time. Otherwise they are exact."""
+        return False
+
+    def estimate_block(self, sources: Array, targets: Array) -> Array:
+        """`block`, to about six digits."""
+        return self.block(sources, targets)
+
+    def estimate_sums(self, sources: Array, targets: Array, beta: Array) -> Array:
+        """sum_j beta_j K_ij for each target i, from values of about six digits."""
+        return np.asarray(self.sums(sources, targets, beta, beta)[0])
+
     def add_expansions(self, terms: Sequence[Terms], out: Array) -> None:
         """Add several expansions to the columns of `out`, at every target, from one evaluation of each value.
 

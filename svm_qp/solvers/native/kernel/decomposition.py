@@ -46,6 +46,9 @@ class Decomposition:
         last_halved = np.inf
         stall_count = 0.0  # since the violation last halved
         while (violation := dual.violation()) > (goal := max(tolerance * dual.gradient_scale(), floor)):
+            if dual.Q.is_rough and dual.noise() > violation / 4:
+                dual.sharpen()
+                continue
             self.budget.spend()
             self.budget.report(dual.estimate_gap)
             self.history.append((violation, self.work))

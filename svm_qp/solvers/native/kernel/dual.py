@@ -22,6 +22,7 @@ from svm_qp.solvers.spaces import CachedKernelSpace
 
 _WARM_BAND = 1.3
 """After a warm start, the active rows are those that were within so many `target_scale` of their margin."""
+_FLOAT32_ERROR = 1e-6
 
 
 class Dual:
@@ -37,7 +38,13 @@ class Dual:
     """
 
     def __init__(
-        self, form: StandardForm, space: CachedKernelSpace, start: Start | None, memory: float, merge: bool = True
+        self,
+        form: StandardForm,
+        space: CachedKernelSpace,
+        start: Start | None,
+        memory: float,
+        merge: bool = True,
+        rough: bool = False,
     ) -> None:
         from svm_qp.compiled.decomposition import Iterate  # the package must import where this was not built
 
@@ -53,6 +60,7 @@ class Dual:
         self.group = group[rows]
 
         self.Q = Hessian(space, form.points(rows), form.sign[rows] / self.scale, form.d[rows] / self.scale**2, memory)
+        self.Q.is_rough = rough and space.values.has_estimates
         self.linear = form.p[rows] / self.scale
         self.target_scale = float(np.ptp(self.linear) / 2 or np.abs(self.linear).max())
         self.u = np.bincount(self.variable, form.u)
@@ -75,10 +83,25 @@ class Dual:
             near = np.flatnonzero(start.distance[self.rows] < _WARM_BAND * self.target_scale)
             self.active = np.union1d(near, self.free())
             self.Q.cache_active(self.active)
+        self._rebuild_gradient(self.active)
+
+    def _rebuild_gradient(self, rows: Array) -> None:
+        self.g[rows] = self.linear[rows]
         support = np.flatnonzero(self.x)
         cached = self.Q.index[support] >= 0
         for part in (support[cached], support[~cached]):
-            self.g[self.active] -= self.Q.times(part, self.x[part], self.active)
+            self.g[rows] -= self.Q.times(part, self.x[part], rows)
+
+    def noise(self) -> float:
+        """About the error of a gradient from kernel values in float32."""
+        beta = self.Q.e * self.x
+        return _FLOAT32_ERROR * float(np.sqrt(beta @ beta))
+
+    def sharpen(self) -> None:
+        """Work in float64 from now on, and compute the active rows' gradient afresh if it was an estimate."""
+        if self.Q.is_rough:
+            self.Q.is_rough = False
+            self._rebuild_gradient(self.active)
 
     def free(self) -> Array:
         """The rows strictly inside their bounds."""
@@ -142,6 +165,12 @@ class Dual:
         """Drop the rows at a bound that meet their KKT condition with more than `band` to spare."""
         self.active = self.active[self.iterate.kkt_violations(self.active) > -band]
         self.Q.cache_active(self.active)
+
+    def activate(self, rows: Array) -> None:
+        """Take these dropped rows back."""
+        self.Q.drop_active_cache()
+        self._rebuild_gradient(rows)
+        self.active = np.union1d(self.active, rows)
 
     def unshrink(self) -> Candidate:
         """Make every row active, and rebuild the gradient by a pass over the data."""

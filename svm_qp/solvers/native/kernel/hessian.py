@@ -20,10 +20,12 @@ class Hessian:
     Attributes:
         values: The kernel values in use: the space's own, or those among the active rows.
         index: Each variable's position in `values`, or -1 if it has none.
+        is_rough: Whether blocks and products are estimates in float32, where those are quicker.
     """
 
     values: Gram
     index: Array
+    is_rough = False
 
     def __init__(self, space: CachedKernelSpace, point: Array, e: Array, curvature: Array, memory: float) -> None:
         self.space = space
@@ -33,19 +35,19 @@ class Hessian:
         self.memory = memory
         self.scaled = bool(np.any(e != 1))
         self.curved = bool(curvature.any())
+        self.is_gram = not (self.scaled or self.curved)
         self.diagonal = space.diagonal()[point] * e**2 + curvature
         self.index_in_space = space.index[point]
         self.drop_active_cache()
 
-    @property
-    def is_gram(self) -> bool:
-        """Whether Q is the matrix of kernel values itself."""
-        return not (self.scaled or self.curved)
-
     def block(self, rows: Array, columns: Array, ridge: float = 0.0) -> Array:
         """A block of Q + ridge I."""
         values, sources, targets = self._lookup(rows, columns)
-        Q = values.block(sources, targets)
+        Q = (
+            values.estimate_block(sources, targets)
+            if self.is_rough and self.is_gram
+            else values.block(sources, targets)
+        )
         if self.scaled:
             Q *= self.e[rows, None]
             Q *= self.e[columns]
@@ -60,7 +62,11 @@ class Hessian:
             return np.zeros(len(at))
         values, sources, targets = self._lookup(columns, at)
         beta = self.e[columns] * step if self.scaled else step
-        product = values.sums(sources, targets, beta, beta)[0]
+        product = (
+            values.estimate_sums(sources, targets, beta)
+            if self.is_rough
+            else values.sums(sources, targets, beta, beta)[0]
+        )
         if self.scaled:
             product *= self.e[at]
         if self.curved:

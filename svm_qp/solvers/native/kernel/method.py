@@ -6,6 +6,8 @@
    and decomposition goes on.
 4. One pass over the data rebuilds the gradient of all rows. If one violates its KKT condition, go back to 1.
 
+Under the RBF kernel, the first run of step 1 and most of step 4 take their kernel values in float32.
+
 Source: Chang and Lin (2011), LIBSVM: a library for support vector machines, for steps 1 and 4. Their combination with
 steps 2 and 3 is the project's own.
 """
@@ -24,12 +26,14 @@ from svm_qp.solvers.native.kernel.decomposition import BLOCK_BYTES, ROUNDING_LEV
 from svm_qp.solvers.native.kernel.dual import Dual
 from svm_qp.solvers.native.kernel.pivoting import Pivoting
 from svm_qp.solvers.native.kernel.restricted import PEAK_BYTES, solve_restricted
+from svm_qp.solvers.native.kernel.screening import Screening
 from svm_qp.solvers.spaces import CachedKernelSpace
 
 _FIRST_TOLERANCE = 3e-3
 """The relative violation at which pivoting is first tried."""
 _MAX_STALLS = 8
 """How many passes over the data may fail to halve the violation."""
+_MAX_SCREENINGS = 6
 _COST_WORTH_CACHING = 60
 """A kernel value that costs more multiplications is much quicker to read back than to compute."""
 
@@ -40,11 +44,11 @@ def solve_kernel(form: StandardForm, start: Start | None, budget: Budget) -> tup
     assert isinstance(space, CachedKernelSpace)
     memory = budget.settings.memory
     for_factors = limits.Limits(budget.settings.deadline, memory)
-    if space.values.cost > _COST_WORTH_CACHING:
+    if space.values.cost > _COST_WORTH_CACHING * (2 if space.values.has_estimates else 1):
         space.cache_rows(memory / 2)
         for_factors = replace(for_factors, memory=memory / 2)
     max_order = for_factors.order(1.5 if for_factors.memory == memory else 1)
-    dual = Dual(form, space, start, memory)
+    dual = Dual(form, space, start, memory, rough=True)
     try:
         with limits.within(for_factors):
             return _iterate(dual, budget, max_order), "converged"
@@ -57,6 +61,7 @@ def _iterate(dual: Dual, budget: Budget, max_order: int) -> Candidate:
     """`max_order` is that of the largest matrix that may be factorised."""
     decomposition = Decomposition(dual, budget)
     pivoting = Pivoting(dual, budget)
+    screening, screenings_left = Screening(dual), _MAX_SCREENINGS
     tolerance = _FIRST_TOLERANCE
     rounding = np.zeros(len(dual.x))  # of each entry of the gradient, known after the first pass over the data
     least_violation = np.inf
@@ -67,6 +72,7 @@ def _iterate(dual: Dual, budget: Budget, max_order: int) -> Candidate:
             floor = max(floor, rounding[dual.free()].min(initial=np.inf) / 4)
         pivoting.make_room(BLOCK_BYTES)
         reached = decomposition.run(tolerance, floor)
+        dual.sharpen()
         if not reached:
             budget.check_infeasibility(dual.form)
             pivoting.make_room(PEAK_BYTES)
@@ -84,6 +90,13 @@ def _iterate(dual: Dual, budget: Budget, max_order: int) -> Candidate:
                 continue
 
         dual.restore_equalities()
+        if screenings_left and screening.pays():
+            screenings_left -= 1
+            if screening.revives(10 * tolerance * dual.gradient_scale()):
+                continue
+            if optimum := screening.optimum():
+                return optimum
+            screenings_left = 0
         point = dual.unshrink()
         if is_optimal(dual.form, point):
             return point

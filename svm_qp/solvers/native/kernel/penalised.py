@@ -38,8 +38,6 @@ _MAX_UPDATES = 30
 class _PenalisedHessian(Hessian):
     """Q + E E'"""
 
-    is_gram = False
-
     def __init__(self, Q: Hessian, E: Array) -> None:
         super().__init__(Q.space, Q.point, Q.e, Q.curvature, Q.memory)
         self.E = E
