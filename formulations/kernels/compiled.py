@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from formulations.kernels.distances import worth_densifying
 from formulations.kernels.kernel import Kernel
 from formulations.kernels.standard import is_plain_rbf
-from formulations.numerics.arrays import Array, Matrix, dense, rows_at, spans
+from formulations.numerics.arrays import Array, Matrix, dense, entries_per_row, rows_at, spans
 
 try:
     from svm_qp.compiled.gaussian import Gaussian, Product
@@ -39,7 +39,7 @@ def gaussian_of(kernel: Kernel, A: Matrix, B: Matrix) -> "Gaussian | None":
     """K(A, B) for the compiled loop. None for another kernel, or for long rows with few zeros, which suit BLAS."""
     if not (IS_BUILT and is_plain_rbf(kernel) and B.shape[1] <= _MAX_WIDTH):
         return None
-    if B.shape[1] > _MAX_DENSE_ENTRIES and _entries_per_row(B) > max(_MAX_DENSE_ENTRIES, B.shape[1] / 3):
+    if B.shape[1] > _MAX_DENSE_ENTRIES and entries_per_row(B) > max(_MAX_DENSE_ENTRIES, B.shape[1] / 3):
         return None
     is_dense = isinstance(B, np.ndarray) or (worth_densifying(B) and _needs_centring(B, kernel.gamma))
     layout = _as_dense if is_dense and (isinstance(A, np.ndarray) or worth_densifying(A)) else _as_compressed
@@ -86,14 +86,6 @@ def _compressed_columns(V: Matrix) -> tuple[Array, Array, Array, Array]:
     is_used = np.bincount(V.indices, minlength=V.shape[0]) > 0
     positions = (np.cumsum(is_used) - 1)[V.indices]
     return np.flatnonzero(is_used), V.indptr.astype(np.intp), positions, np.ascontiguousarray(V.data, float)
-
-
-def _entries_per_row(X: Matrix) -> float:
-    """About how many entries of a row are not 0."""
-    if sp.issparse(X):
-        return float(X.nnz / max(X.shape[0], 1))
-    sample = X[:: max(1, len(X) // 64)]
-    return float(np.count_nonzero(sample) / max(len(sample), 1))
 
 
 def _needs_centring(X: Matrix, gamma: float) -> bool:

@@ -60,6 +60,14 @@ def rows_at(X: Matrix, rows: Array) -> Matrix:
     return X.take(rows, axis=0) if isinstance(X, np.ndarray) and X.flags.c_contiguous else X[rows]
 
 
+def entries_per_row(X: Matrix) -> float:
+    """About how many entries of a row are not 0."""
+    if sp.issparse(X):
+        return float(X.nnz / max(X.shape[0], 1))
+    sample = X[:: max(1, len(X) // 64)]
+    return float(np.count_nonzero(sample) / max(len(sample), 1))
+
+
 def column_maxima(X: Matrix) -> Array:
     """max_i |X_ij| for each column."""
     return np.ravel(dense(abs(X).max(axis=0)))

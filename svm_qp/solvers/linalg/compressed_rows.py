@@ -15,11 +15,3 @@ def compressed(X: Matrix) -> tuple[Array, Array, Array]:
         data, columns = X.take(places), places % X.shape[1]
         starts = places.searchsorted(X.shape[1] * np.arange(len(X) + 1))
     return np.ascontiguousarray(data), np.ascontiguousarray(columns, np.intc), starts
-
-
-def entries_per_row(X: Matrix) -> float:
-    """About how many entries of a row are not 0."""
-    if sp.issparse(X):
-        return float(X.nnz / max(X.shape[0], 1))
-    sample = X[:: max(1, len(X) // 64)]
-    return float(np.count_nonzero(sample) / max(len(sample), 1))

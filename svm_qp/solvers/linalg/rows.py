@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.numerics.arrays import Array, spans
+from formulations.numerics.arrays import Array, entries_per_row, spans
 from formulations.standard_form.form import Candidate, StandardForm
 from svm_qp.compiled.row_products import RowProducts
 from svm_qp.runtime import threads
-from svm_qp.solvers.linalg.compressed_rows import compressed, entries_per_row
+from svm_qp.solvers.linalg.compressed_rows import compressed
 
 _THREADED_WORK = 600_000  # multiplications, below which threads cost more than they save
 _SHORT_ROW = 128  # entries, up to which a compiled loop sums squares sooner than BLAS
