@@ -161,7 +161,7 @@ def assemble(formulation: Formulation, verdict: Verdict, stats: Stats) -> Soluti
 
     exact = stats.finish == "settled"
     slack, roles = _slack_and_roles(formulation, verdict, unit, exact)
-    square = form.space.squared_norm(point.w)
+    square = form.space.squared_norm(point.w) if verdict.square is None else verdict.square
     if form.space.is_shifted:
         square -= float(point.w @ form.space.added_scores(point.w))
     return Solution(

@@ -50,12 +50,13 @@ class Repair:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """One problem, a complete candidate, that candidate's residuals, and its certificate."""
+    """One problem, a complete candidate, that candidate's residuals, its certificate, and |w|^2 if that is known."""
 
     form: StandardForm
     candidate: Candidate
     r: Measured
     certificate: Certificate
+    square: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,7 @@ class Verdicts:
     candidate: Candidate
     r: Measured
     certificates: list[Certificate]
+    square: float | None = None  # of a set of one
 
     def __len__(self) -> int:
         return len(self.certificates)
@@ -73,7 +75,7 @@ class Verdicts:
     def __getitem__(self, k: int) -> Verdict:
         at = self.forms.rows[k]
         r = self.r if len(self) == 1 else Measured(self.r.value[at], self.r.error[at], self.r.size[at])
-        return Verdict(self.forms[k], self.forms.part(self.candidate, k), r, self.certificates[k])
+        return Verdict(self.forms[k], self.forms.part(self.candidate, k), r, self.certificates[k], self.square)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +155,8 @@ def check(forms: Forms, candidate: Candidate, tol: float, repair: Repair | None 
             with np.errstate(over="ignore", invalid="ignore"):
                 certificate = shift.charged(certificate, forms[k], forms.part(candidate, k), r.value[rows[k]])
         certificates.append(certificate)
-    return Verdicts(forms, candidate, r, certificates)
+    has_square = len(forms) == 1 and type(form.penalty) is Penalty
+    return Verdicts(forms, candidate, r, certificates, 2 * np.asarray(cost.value).item() if has_square else None)
 
 
 def finite_part(candidate: Candidate) -> Candidate:

@@ -103,6 +103,22 @@ def test_memory_binds_newtons_method_and_the_finish(problem):
     assert tight.objective == pytest.approx(free.objective, rel=1e-9)
 
 
+@pytest.mark.parametrize("columns", [2, pytest.param(5, marks=pytest.mark.slow)])
+def test_memory_holds_the_peak_of_a_hard_kernel_fit(columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, columns))
+    y = X[:, 0] * X[:, 1] + 0.5 * rng.normal(size=5000) > 0
+    solve(KernelDual(Dataset(X[:2000], y[:2000]), RBF(0.5)), "native")  # imports take memory too
+    tracemalloc.start()
+    try:
+        with threadpool_limits(2):
+            s = solve(KernelDual(Dataset(X, y), RBF(1 / columns), C=3000), "native", memory=20e6)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40e6 and s.certificate.ok
+
+
 def test_a_system_that_does_not_fit_is_not_formed():
     f = KernelDual(Dataset(*blobs(0, 1500, 5, 1.0)), RBF(5.0), C=10)
     with pytest.warns(NotCertifiedWarning):

@@ -11,6 +11,8 @@ Source: Nocedal and Wright (2006), Numerical Optimization, chapter 16, for the S
 projected conjugate gradients.
 """
 
+from functools import partial
+
 import numpy as np
 
 from formulations.numerics.arrays import Array, spans
@@ -97,7 +99,8 @@ class _ByRows:
         if self.factor is None or sigma != self.sigma or not self.factor.suits(F):
             self.factor = None  # so that the new factor takes the old one's memory
             L = ridged_cholesky(lambda: self.gram.block(F, F), 1 / rate).T
-            self.factor = BorderedCholesky(self._block, F, L, len(rows.form))
+            # A method of this object would make a cycle, which keeps the matrices until the garbage is collected.
+            self.factor = BorderedCholesky(partial(_ridged_block, self.gram, self.ridge), F, L, len(rows.form))
             self.sigma = sigma
         direction = np.concatenate([-gradient[:d], np.zeros(rows.size - d)])
         dalpha, db = self.factor.solve_kkt(F, rows.form.c[F], -rows.times(F, direction), gradient[d:], diagonal[d:])
@@ -105,8 +108,9 @@ class _ByRows:
         direction[d:] = db
         return direction
 
-    def _block(self, rows: Array, columns: Array) -> Array:
-        return np.asarray(self.gram.block(rows, columns) + (rows[:, None] == columns) * self.ridge[columns])
+
+def _ridged_block(gram: "_RecentBlock", ridge: Array, rows: Array, columns: Array) -> Array:
+    return np.asarray(gram.block(rows, columns) + (rows[:, None] == columns) * ridge[columns])
 
 
 class _RecentBlock:
