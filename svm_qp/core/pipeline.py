@@ -31,6 +31,8 @@ _PATIENCE = 10.0
 """Further tries together may take so many times as long as the first."""
 _LEAST_SECONDS = 1.0
 
+threads.thread_count()  # this searches the loaded libraries for BLAS, which the first solve should not wait for
+
 
 @dataclass
 class Call:
