@@ -7,7 +7,7 @@ lower triangle is used. That is the upper triangle to BLAS and LAPACK.
 cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, copysign, fabs, hypot, sqrt
-from scipy.linalg.cython_blas cimport daxpy, dsyrk, dtrsv
+from scipy.linalg.cython_blas cimport daxpy, dgemv, dsyrk, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from svm_qp.compiled.dispatch cimport vectorised, vectorised_real
@@ -21,6 +21,7 @@ cdef enum:
     BLOCK = 128  # rows in one update of the Hessian
     FEW = 32  # columns that may always join the working set
     MANY = 150  # columns, from which on coordinate descent is tried on sparse rows
+    STEPS_BETWEEN_SUMS = 8  # of all the rows; in between, the gradient is updated
     PATIENCE = 4  # steps without progress, once only rounding is left
 
 cdef double ROUNDING = 4 * DBL_EPSILON
@@ -34,32 +35,33 @@ cdef inline double clip(double value, double top) noexcept nogil:
 
 
 cdef void dense_scores(
-    const double[:, ::1] X, const Py_ssize_t[::1] point, const double[::1] w, double[::1] scores
+    const double[:, ::1] X, const Py_ssize_t[::1] point, const double[::1] sign, const double[::1] w,
+    double[::1] scores,
 ) noexcept nogil:
-    """x_i . w for each row's point."""
+    """a_i . w, where the rows are only some of the points."""
     cdef Py_ssize_t i, j, at
     cdef double total
     for i in range(point.shape[0]):
         at, total = point[i], 0.0
         for j in range(X.shape[1]):
             total += X[at, j] * w[j]
-        scores[i] = total
+        scores[i] = sign[i] * total
 
 
-cdef void subtract_dense_rows(
+cdef void add_dense_rows(
     const double[:, ::1] X, const Py_ssize_t[::1] point, const double[::1] sign, const double[::1] alpha,
-    double[::1] total, double[::1] size,
+    double[::1] summed, double[::1] total, double[::1] size,
 ) noexcept nogil:
-    """Subtract sum_i alpha_i a_i from `total`, and add the magnitudes of its terms to `size`."""
+    """`total` is sum_i summed_i a_i, and `size` the sum of its terms' magnitudes. Bring all three up to alpha."""
     cdef Py_ssize_t i, j, at
-    cdef double beta, term
+    cdef double change, beta
     for i in range(point.shape[0]):
-        if alpha[i] != 0:
-            at, beta = point[i], sign[i] * alpha[i]
+        if alpha[i] != summed[i]:
+            at, change, summed[i] = point[i], alpha[i] - summed[i], alpha[i]
+            beta = sign[i] * change
             for j in range(X.shape[1]):
-                term = beta * X[at, j]
-                total[j] -= term
-                size[j] += fabs(term)
+                total[j] += beta * X[at, j]
+                size[j] += change * fabs(X[at, j])
 
 
 cdef double rise_of_slope(
@@ -86,6 +88,19 @@ cdef double move_rows(
         z[i], alpha[i] = moved, clip(moved, u[i])
         r[i] -= t * scores[i]
     return changes
+
+
+cdef void smooth_rows(
+    double[::1] z, double[::1] weight, double[::1] alpha, const double[::1] r, const double[::1] u,
+    const double[::1] d, double least,
+) noexcept nogil:
+    """The multipliers that maximise the dual with a proximal term about alpha, which raises each d_i to `least`."""
+    cdef Py_ssize_t i
+    for i in range(u.shape[0]):
+        weight[i] = 1 / (d[i] if d[i] > least else least)
+    for i in range(u.shape[0]):
+        z[i] = alpha[i] + weight[i] * (r[i] - d[i] * alpha[i])
+        alpha[i] = clip(z[i], u[i])
 
 
 cdef double proximal_term(
@@ -127,6 +142,7 @@ cdef class Newton:
     cdef const double[::1] sign, p, u, d
     cdef const double[:, ::1] c
     cdef double[::1] x, alpha, centre, z, r, weight, scores, gradient, size, cost, mean_square, direction
+    cdef double[::1] summed, v, v_size, point_scores  # v is A' summed, and `summed` is alpha as it last was
     cdef double sigma, largest_sigma, damping, target_size, least_error, work
 
     # The model, on the k columns of the working set. `place` is each column's position there, or -1.
@@ -147,12 +163,13 @@ cdef class Newton:
         self.all_steps = self.steps = np.zeros(count, np.intp)
         self.all_converged = self.converged = np.zeros(count, np.intp)
 
-        cdef double[:, ::1] lines = np.zeros((5, n))
+        cdef double[:, ::1] lines = np.zeros((7, n))
         self.centre, self.z, self.r, self.weight, self.scores = lines[0], lines[1], lines[2], lines[3], lines[4]
-        lines = np.zeros((11, self.unknowns))
+        self.summed, self.point_scores = lines[5], lines[6]
+        lines = np.zeros((13, self.unknowns))
         self.gradient, self.size, self.mean_square, self.direction = lines[0], lines[1], lines[2], lines[3]
         self.delta, self.slope, self.side, self.ridge = lines[4], lines[5], lines[6], lines[7]
-        self.first, self.second, self.cost = lines[8], lines[9], lines[10]
+        self.first, self.second, self.cost, self.v, self.v_size = lines[8], lines[9], lines[10], lines[11], lines[12]
         cdef Py_ssize_t[:, ::1] lists = np.zeros((4, self.unknowns + 2), np.intp)
         self.columns, self.place, self.active, self.starts = lists[0], lists[1], lists[2], lists[3]
 
@@ -217,19 +234,21 @@ cdef class Newton:
     cdef void begin_round(self) noexcept nogil:
         """Centre the proximal term at alpha. It raises each row's d to 1 / sigma, if that is more."""
         cdef Py_ssize_t i
-        cdef double least = 1 / self.sigma
         for i in range(self.n):
             self.centre[i] = self.alpha[i]
-            self.weight[i] = self.sigma if self.d[i] < least else 1 / self.d[i]
-            self.z[i] = self.centre[i] + self.weight[i] * (self.r[i] - self.d[i] * self.centre[i])
-            self.alpha[i] = clip(self.z[i], self.u[i])
+        vectorised(smooth_rows, self.z, self.weight, self.alpha, self.r, self.u, self.d, 1 / self.sigma)
         self.steps_in_round = 0
 
     cdef bint step(self) except -1 nogil:
         """Take one Newton step, and perhaps end the round. Returns whether the problem needs another."""
-        self.find_gradient()
-        cdef double stationarity = self.stationarity_error()
-        cdef double complementarity = self.complementarity_error() if stationarity < 1e-6 else stationarity
+        cdef bint afresh = self.all_steps[self.solved] % STEPS_BETWEEN_SUMS == 0
+        self.find_gradient(afresh)
+        cdef double stationarity = self.stationarity_error(), complementarity = stationarity
+        if stationarity < 1e-6:
+            if not afresh:
+                self.find_gradient(True)
+                stationarity = self.stationarity_error()
+            complementarity = self.complementarity_error()
         self.error = max(stationarity, complementarity)
         self.idle_steps = 0 if self.error < self.least_error / 2 or self.error > 100 * ROUNDING else self.idle_steps + 1
         self.least_error = min(self.least_error, self.error)
@@ -271,29 +290,35 @@ cdef class Newton:
             self.begin_round()
         return True
 
-    cdef void find_gradient(self) noexcept nogil:
+    cdef void find_gradient(self, bint afresh) noexcept nogil:
         """The gradient in x of all but |w|_1, the size of each entry's terms, and each weight's `cost` in |w|_1.
 
         That is 1, or a few roundings less where the terms are large, so that |sum_i alpha_i a_ij| is surely at most 1.
+        Unless the sums are formed afresh, only the rows whose multipliers have changed are read.
         """
         cdef Py_ssize_t i, j, e, f = self.features
-        cdef double term
-        for j in range(self.unknowns):
-            self.gradient[j] = self.q[self.solved, j - f] if j >= f else 0.0 if self.is_l1 else self.x[j]
-            self.size[j] = fabs(self.gradient[j]) + self.is_kinked(j)
+        cdef double change
+        if afresh:
+            self.summed[:self.n] = 0.0
+            self.v[:] = 0.0
+            self.v_size[:] = 0.0
+        for j in range(self.c.shape[1]):
+            self.v[f + j] = self.v_size[f + j] = 0.0
+            for i in range(self.n):
+                self.v[f + j] += self.alpha[i] * self.c[i, j]
+                self.v_size[f + j] += fabs(self.alpha[i] * self.c[i, j])
         if self.is_sparse:
             for i in range(self.n):
-                if self.alpha[i] != 0:
-                    for e in range(self.indptr[self.point[i]], self.indptr[self.point[i] + 1]):
-                        term = self.sign[i] * self.alpha[i] * self.data[e]
-                        self.gradient[self.indices[e]] -= term
-                        self.size[self.indices[e]] += fabs(term)
+                change, self.summed[i] = self.alpha[i] - self.summed[i], self.alpha[i]
+                for e in range(self.indptr[self.point[i]], self.indptr[self.point[i] + 1] if change else 0):
+                    self.v[self.indices[e]] += self.sign[i] * change * self.data[e]
+                    self.v_size[self.indices[e]] += change * fabs(self.data[e])
         else:
-            vectorised(subtract_dense_rows, self.X, self.point, self.sign, self.alpha, self.gradient, self.size)
-        for j in range(self.c.shape[1]):
-            for i in range(self.n):
-                self.gradient[f + j] -= self.alpha[i] * self.c[i, j]
-                self.size[f + j] += fabs(self.alpha[i] * self.c[i, j])
+            vectorised(add_dense_rows, self.X, self.point, self.sign, self.alpha, self.summed, self.v, self.v_size)
+        for j in range(self.unknowns):
+            self.gradient[j] = self.q[self.solved, j - f] if j >= f else 0.0 if self.is_l1 else self.x[j]
+            self.size[j] = fabs(self.gradient[j]) + self.is_kinked(j) + fabs(self.v_size[j])
+            self.gradient[j] -= self.v[j]
         for j in range(f if self.is_l1 else 0):
             self.cost[j] = 1.0 if self.size[j] < 1e3 else max(1 - 3 * ROUNDING * self.size[j], 0.5)
         self.work += 30 * self.n + 30 * self.unknowns + (10 * self.data.shape[0] if self.is_sparse else 3 * self.n * f)
@@ -310,12 +335,13 @@ cdef class Newton:
     cdef double stationarity_error(self) noexcept nogil:
         """The largest violation, relative to the size of its terms."""
         cdef Py_ssize_t j
-        cdef double worst = 0.0, violation, largest = 0.0
+        cdef double worst = 0.0, violation, length = 0.0
         for j in range(self.n):
-            largest = max(largest, self.alpha[j])
+            length += self.alpha[j] * self.alpha[j]
+        length = sqrt(length)
         for j in range(self.unknowns):
             if (violation := self.violation(j, self.x[j], self.gradient[j])) > 0:
-                worst = max(worst, violation / (self.size[j] + largest * sqrt(self.mean_square[j])))
+                worst = max(worst, violation / (self.size[j] + length * sqrt(self.mean_square[j])))
         return worst
 
     cdef double size_of_residuals(self) noexcept nogil:
@@ -355,8 +381,8 @@ cdef class Newton:
 
     cdef double find_direction(self) noexcept nogil:
         """Spread delta over all the unknowns, and find its scores. Returns the descent to first order."""
-        cdef Py_ssize_t i, j, a, e
-        cdef double descent = 0.0, total, x, delta
+        cdef Py_ssize_t j, a
+        cdef double descent = 0.0, x, delta
         self.direction[:] = 0.0
         for a in range(self.k):
             j = self.columns[a]
@@ -368,19 +394,33 @@ cdef class Newton:
                 descent -= (self.gradient[j] + copysign(self.cost[j], x)) * delta
             else:
                 descent -= self.gradient[j] * delta + self.cost[j] * (fabs(x + delta) - fabs(x))
-        if not self.is_sparse:
-            vectorised(dense_scores, self.X, self.point, self.direction, self.scores)
-        for i in range(self.n):
-            if self.is_sparse:
+        self.find_scores()
+        return descent
+
+    cdef void find_scores(self) noexcept nogil:
+        """The product of A with the direction."""
+        cdef Py_ssize_t i, j, e
+        cdef int features = self.features, points, unit = 1
+        cdef double total, one = 1.0, zero = 0.0
+        if self.is_sparse:
+            for i in range(self.n):
                 total = 0.0
                 for e in range(self.indptr[self.point[i]], self.indptr[self.point[i] + 1]):
                     total += self.data[e] * self.direction[self.indices[e]]
-                self.scores[i] = total
-            self.scores[i] *= self.sign[i]
+                self.scores[i] = self.sign[i] * total
+        elif self.X.shape[0] <= self.n:
+            points = self.X.shape[0]
+            dgemv(
+                "T", &features, &points, &one, <double*>&self.X[0, 0], &features, &self.direction[0], &unit, &zero,
+                &self.point_scores[0], &unit,
+            )
+            for i in range(self.n):
+                self.scores[i] = self.sign[i] * self.point_scores[self.point[i]]
+        else:
+            vectorised(dense_scores, self.X, self.point, self.sign, self.direction, self.scores)
         for j in range(self.c.shape[1]):
             for i in range(self.n):
                 self.scores[i] += self.c[i, j] * self.direction[self.features + j]
-        return descent
 
     cdef double step_length(self, double descent) noexcept nogil:
         """The step of at most 1 at which the slope is near 0, by regula falsi. |w|_1 counts by its chord."""
@@ -435,8 +475,9 @@ cdef class Newton:
         """Find delta. Returns False if the Hessian is too large, or singular to working precision."""
         cdef Py_ssize_t a, j
         cdef double curvature = 0.0
-        for j in range(self.n):
-            curvature += self.weight[j] / self.n
+        for j in range(self.n if self.is_l1 or self.c.shape[1] else 0):
+            curvature += self.weight[j]
+        curvature /= self.n
         for a in range(self.k):
             j = self.columns[a]
             if j < self.features and not self.is_l1:
@@ -463,7 +504,7 @@ cdef class Newton:
         return self.search_active_sets()
 
     cdef inline bint is_free(self, Py_ssize_t i) noexcept nogil:
-        return 0 < self.z[i] < self.u[i]
+        return (self.z[i] > 0) & (self.z[i] < self.u[i])
 
     cdef Py_ssize_t read_sparse_row(self, Py_ssize_t i) noexcept nogil:
         """List a row's entries in the working set, times sqrt(weight), in `first`, and their places in `active`."""
