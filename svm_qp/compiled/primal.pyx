@@ -79,13 +79,17 @@ cdef double move_rows(
     double[::1] z, double[::1] r, double[::1] alpha, const double[::1] u, const double[::1] weight,
     const double[::1] scores, double t,
 ) noexcept nogil:
-    """Take a step of length t, and count the rows that pass to another piece of their loss."""
+    """Take a step of length t, and count the times that a row passes to another piece of its loss."""
     cdef Py_ssize_t i
-    cdef double moved, changes = 0.0
+    cdef double before, after, changes = 0.0
     for i in range(u.shape[0]):
-        moved = z[i] - t * weight[i] * scores[i]
-        changes += 1.0 if ((moved > 0) != (z[i] > 0)) | ((moved < u[i]) != (z[i] < u[i])) else 0.0
-        z[i], alpha[i] = moved, clip(moved, u[i])
+        before, after = z[i], z[i] - t * weight[i] * scores[i]
+        changes += fabs((1.0 if after > 0 else 0.0) - (1.0 if before > 0 else 0.0))
+        changes += fabs((1.0 if after < u[i] else 0.0) - (1.0 if before < u[i] else 0.0))
+        z[i] = after
+    for i in range(u.shape[0]):
+        alpha[i] = clip(z[i], u[i])
+    for i in range(u.shape[0]):
         r[i] -= t * scores[i]
     return changes
 
@@ -148,7 +152,7 @@ cdef class Newton:
     # The model, on the k columns of the working set. `place` is each column's position there, or -1.
     cdef Py_ssize_t k, order
     cdef bint is_exact  # whether delta minimises the model over all the columns
-    cdef Py_ssize_t[::1] columns, place, active, starts, entry_rows
+    cdef Py_ssize_t[::1] columns, place, active, starts, entry_rows, free_rows
     cdef double[::1] H, L, block, delta, slope, side, ridge, first, second, entries
 
     def __init__(self, X, point, ends, sign, p, u, d, c, q, is_l1, largest_order, most_steps):
@@ -172,6 +176,7 @@ cdef class Newton:
         self.first, self.second, self.cost, self.v, self.v_size = lines[8], lines[9], lines[10], lines[11], lines[12]
         cdef Py_ssize_t[:, ::1] lists = np.zeros((4, self.unknowns + 2), np.intp)
         self.columns, self.place, self.active, self.starts = lists[0], lists[1], lists[2], lists[3]
+        self.free_rows = np.empty(n, np.intp)
 
         self.is_sparse = not isinstance(X, np.ndarray)
         if not self.is_sparse:
@@ -519,32 +524,44 @@ cdef class Newton:
             count += 1
         return count
 
+    cdef inline void read_dense_row(self, Py_ssize_t i, Py_ssize_t start) noexcept nogil:
+        """Put a row's entries in the working set, times sqrt(weight), in `block` from `start` on."""
+        cdef Py_ssize_t a, at = self.point[i], own = self.k - self.c.shape[1]
+        cdef double root = sqrt(self.weight[i]), factor = root * self.sign[i]
+        if own == self.features:
+            for a in range(own):
+                self.block[start + a] = factor * self.X[at, a]
+        else:
+            for a in range(own):
+                self.block[start + a] = factor * self.X[at, self.columns[a]]
+        for a in range(own, self.k):
+            self.block[start + a] = root * self.c[i, a - own]
+
     cdef void form_hessian(self) noexcept nogil:
         """H is the ridge, plus the weighted outer products of the rows whose multipliers are free."""
-        cdef Py_ssize_t i, a, b, at, count, k = self.k, own = self.k - self.c.shape[1]
-        cdef int order = k, filled = 0
-        cdef double one = 1.0, root, factor
+        cdef Py_ssize_t i, f, a, b, at, count, free = 0, k = self.k
+        cdef int order = k, filled
+        cdef double one = 1.0
         self.H[:k * k] = 0.0
         for i in range(self.n):
-            if self.is_free(i) and self.is_sparse:
-                count = self.read_sparse_row(i)
+            self.free_rows[free] = i
+            free += self.is_free(i)
+        if self.is_sparse:
+            for f in range(free):
+                count = self.read_sparse_row(self.free_rows[f])
                 for a in range(count):
                     for b in range(a + 1):
                         at = max(self.active[a], self.active[b]) * k + min(self.active[a], self.active[b])
                         self.H[at] += self.first[a] * self.first[b]
                 self.work += count * count
-            elif self.is_free(i):
-                root, at = sqrt(self.weight[i]), self.point[i]
-                factor = root * self.sign[i]
-                for a in range(own):
-                    self.block[filled * k + a] = factor * self.X[at, self.columns[a]]
-                for a in range(own, k):
-                    self.block[filled * k + a] = root * self.c[i, a - own]
-                filled += 1
-            if filled == BLOCK or (filled and i == self.n - 1):
+        else:
+            for b in range((free + BLOCK - 1) // BLOCK):
+                f = b * BLOCK
+                filled = min(free - f, <Py_ssize_t>BLOCK)
+                for a in range(filled):
+                    self.read_dense_row(self.free_rows[f + a], a * k)
                 dsyrk("U", "N", &order, &filled, &one, &self.block[0], &order, &one, &self.H[0], &order)
-                self.work += filled * k * k / 4.0
-                filled = 0
+            self.work += free * k * k / 4.0
         for a in range(k):
             self.H[a * k + a] = self.H[a * k + a] * (1 + 2 * ROUNDING) + self.ridge[a]
             for b in range(a):
