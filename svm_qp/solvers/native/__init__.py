@@ -6,8 +6,10 @@
 
 For the soft margin, a_i = y_i phi(x_i), c_i = y_i, p_i = 1, u_i = C and d = q = 0. A row is free if
 0 < alpha_i < u_i. Each method looks for the free rows and then solves their KKT equations, so that it ends at
-rounding level and not at a tolerance. `solver.py` chooses among three:
+rounding level and not at a tolerance. `solver.py` chooses among four:
 
+    the penalty |w|_1   `primal.py`: Newton steps on w, for a whole set in one call. It also takes 1/2 |w|^2 on few
+                        dense columns with no intercept.
     small problems      `small.py`: SMO and then an active-set method, for a whole set of problems in one call.
     explicit features   `linear/`: an augmented Lagrangian on the primal, with screening and updated factorisations.
     kernels             `kernel/`: decomposition with SMO and shrinking, as in LIBSVM, and then block pivoting.
