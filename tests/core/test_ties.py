@@ -9,6 +9,7 @@ from cvxpy import Minimize, Problem, Variable, pos, sum_squares
 
 import svm_qp
 from formulations import RBF, Custom, Dataset, Linear, OneClass, Polynomial, SoftMargin, SquaredHinge
+from svm_qp.cli import main
 from svm_qp.core import ties
 from svm_qp.estimators import SVC, SVR, LinearSVC, NuSVC, OneClassSVM
 
@@ -108,3 +109,15 @@ def test_the_threshold_follows_the_terms_up_to_a_limit():
     X = np.array([[1.0, 1.0], [1e3, 1e3], [1e9, 1e9]])
     values = np.array([[1e-9], [1e-9], [1e-6]])
     assert ties.settle(values, b, lambda rows: ties.linear_errors(X[rows], W), "sign").T.tolist() == [[1e-9, 0, 1e-6]]
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_command_line_has_the_same_rule(solver, tmp_path, capsys):
+    train, new, model = (str(tmp_path / name) for name in ("train.csv", "new.csv", "model.json"))
+    plane = GRID[GRID[:, 0] == GRID[:, 1]]
+    np.savetxt(train, np.column_stack(mirrored(0)), "%s", ",", header="p,q,r,label", comments="")
+    np.savetxt(new, plane, "%g", ",", header="p,q,r", comments="")
+    assert main(["fit", train, "--solver", solver, "-o", model]) == 0
+    capsys.readouterr()
+    assert main(["predict", model, new]) == 0
+    assert capsys.readouterr().out.split() == ["a"] * len(plane)
