@@ -66,9 +66,6 @@ class ExpansionError:
 
     The error of t_ij follows r_i + r_j, and r_j <= (sqrt(r_i) + sqrt(t_ij))^2 by the triangle inequality.
     Where it is redone from differences, it follows t_ij itself.
-
-    Attributes:
-        decay: The error as a function of t.
     """
 
     def __init__(self, squares: Array, squares_of_B: Array, summation: float) -> None:
@@ -76,11 +73,15 @@ class ExpansionError:
         self._largest = float(squares_of_B.max(initial=0.0))
         self._slope = summation + 2
         self._any_far = bool(squares.max(initial=0.0) > FAR)
-        absolute = np.full(len(squares), UNDERFLOW)
+        self._absolute = np.full(len(squares), UNDERFLOW)
         if self._any_far:
             far = squares > FAR
-            absolute[far] += np.exp(-_redone_up_to(squares[far])) / EPS
-        self.decay = Decay(self._relative, absolute)
+            self._absolute[far] += np.exp(-_redone_up_to(squares[far])) / EPS
+
+    @property
+    def decay(self) -> Decay:
+        """The error as a function of t."""
+        return Decay(self._relative, self._absolute)
 
     @cached_property
     def relative_error(self) -> Array:

@@ -48,6 +48,8 @@ template <> struct Format<float> {
     static constexpr float series[] = {0.008375129f, 0.041917530f, 0.166664155f, 0.499988691f, 1.000000038f, 1.000000075f};
 };
 
+constexpr int run_length = 32;  // the most sources in one call
+
 template <class Real> struct Lines : Format<Real> {
     using F = Format<Real>;
     using Pack = typename F::Pack;
@@ -57,25 +59,33 @@ template <class Real> struct Lines : Format<Real> {
     static void load(Pack& pack, const Real* from) { std::memcpy(&pack, from, sizeof pack); }
     static void store(Real* to, const Pack& pack) { std::memcpy(to, &pack, sizeof pack); }
 
-    static void exponents(const Real* panel, const Real* last_line, const Real* data, const int* columns,
-                          const std::ptrdiff_t* starts, const double* squares, const std::ptrdiff_t* sources,
-                          std::ptrdiff_t count, Real* out) {
-        for (std::ptrdiff_t k = 0; k < count; k++)
-            for (int lane = 0; lane < lanes; lane += 8 * step) {
-                const std::ptrdiff_t j = sources[k];
-                Pack sum[8], a;
-                UNROLLED for (int p = 0; p < 8; p++) {
-                    load(a, last_line + lane + p * step);
-                    sum[p] = a - Real(squares[j]);
-                }
-                for (std::ptrdiff_t e = starts[j]; e < starts[j + 1]; e++) {
-                    const Real* line = panel + columns[e] * lanes + lane;
+    // The panel is read `band` lines at a time, which changes no sum's order.
+    static void exponents(const Real* panel, std::ptrdiff_t width, std::ptrdiff_t band, const Real* data,
+                          const int* columns, const std::ptrdiff_t* starts, const double* squares,
+                          const std::ptrdiff_t* sources, std::ptrdiff_t count, Real* out) {
+        std::ptrdiff_t next[run_length];
+        for (std::ptrdiff_t first = 0; first == 0 || first < width; first += band)
+            for (std::ptrdiff_t k = 0; k < count; k++) {
+                const std::ptrdiff_t j = sources[k], begin = first ? next[k] : starts[j], end = starts[j + 1];
+                const Real* so_far = first ? out + k * lanes : panel + width * lanes;
+                const Real square = first ? 0 : Real(squares[j]);
+                for (int lane = 0; lane < lanes; lane += 8 * step) {
+                    Pack sum[8], a;
                     UNROLLED for (int p = 0; p < 8; p++) {
-                        load(a, line + p * step);
-                        sum[p] += a * data[e];
+                        load(a, so_far + lane + p * step);
+                        sum[p] = a - square;
                     }
+                    std::ptrdiff_t e = begin;
+                    for (; e < end && columns[e] < first + band; e++) {
+                        const Real* line = panel + columns[e] * lanes + lane;
+                        UNROLLED for (int p = 0; p < 8; p++) {
+                            load(a, line + p * step);
+                            sum[p] += a * data[e];
+                        }
+                    }
+                    next[k] = e;
+                    UNROLLED for (int p = 0; p < 8; p++) store(out + k * lanes + lane + p * step, sum[p]);
                 }
-                UNROLLED for (int p = 0; p < 8; p++) store(out + k * lanes + lane + p * step, sum[p]);
             }
     }
 
@@ -135,7 +145,7 @@ template <class Real> struct Lines : Format<Real> {
     }
 };
 
-// out[k] = last_line - squares[j] + sum_e data[e] panel[columns[e]], over the entries e of row j = sources[k].
+// out[k] = panel[width] - squares[j] + sum_e data[e] panel[columns[e]], over the entries e of row j = sources[k].
 template <class Real, class... Rest> static void exponents(Real* panel, Rest... rest) {
     VECTORISED(Lines<Real>::exponents, panel, rest...);
 }

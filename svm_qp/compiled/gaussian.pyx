@@ -24,7 +24,8 @@ cdef extern from "gaussian.hpp" nogil:
 cdef enum:
     LINE = 256  # bytes
     LANES = 32  # of a line in float64
-    RUN = 32  # sources whose values are held at a time
+    RUN = 32  # sources whose values are held at a time: `run_length` in the header
+    BAND = 72  # lines of a wide panel that stay in the first-level cache beside a run
     MAX_SAMPLE = 64
 
 cdef double EPS = 2.0**-52, UNDERFLOW = 2.0**-969, EXP_ERROR = 1.5, LAST_EXPONENT = 746, PEAK = 0.75
@@ -183,7 +184,7 @@ cdef class Gaussian:
     cdef Rows A, B  # centred
     cdef Rows plain_A, plain_B  # as given, if any target is far
     cdef double gamma
-    cdef Py_ssize_t width
+    cdef Py_ssize_t width, band
     cdef readonly double summation_error, entries_per_source
     cdef readonly bint has_float32
 
@@ -195,6 +196,8 @@ cdef class Gaussian:
         self.plain_B = self.B = Rows(B, centre, gamma)
         self.plain_A = self.A = self.B if A is B else Rows(A, centre, gamma)
         self.entries_per_source = self.B.starts[self.B.count] / <double>max(self.B.count, 1)
+        is_banded = self.width > 2 * BAND and self.entries_per_source * BAND > 6 * self.width
+        self.band = BAND if is_banded else self.width + 1
         self.summation_error = self.B.summation_error(2 * gamma)
         if A is not B:
             self.summation_error = max(self.summation_error, self.A.summation_error(2 * gamma))
@@ -264,7 +267,7 @@ cdef void evaluate(
     else:
         data = &K.B.data32[0]
     exponents(
-        &room[0, 0], &room[K.width, 0], data, &K.B.columns[0], &K.B.starts[0], &K.B.squares[0],
+        &room[0, 0], K.width, K.band, data, &K.B.columns[0], &K.B.starts[0], &K.B.squares[0],
         sources, run, &room[values, 0],
     )
     for lane in range(count if K.A.largest > FAR else 0):

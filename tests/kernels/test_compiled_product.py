@@ -23,6 +23,7 @@ ROWS = {
     "copies": NORMAL[np.arange(301) % 7],
     "mostly zeros": NORMAL * (NORMAL > 1),
     "equal entries": 0.3 * (RNG.random((301, 80)) < 0.3),
+    "wide": 0.2 * RNG.normal(size=(301, 230)) * (RNG.random((301, 230)) < 0.2),
     "sparse": sp.csr_array(NORMAL * (NORMAL > 1)),
     "sparse and far": sp.csr_array(30 * NORMAL * (NORMAL > 1)),
     "sparse and wide": sp.random_array((301, 400), density=0.02, random_state=RNG, format="csr"),

@@ -18,8 +18,8 @@ ROUNDING_LEVEL = 4e-15
 """The least relative violation that is worth asking for."""
 _MAX_STALLS = 25
 _LEAST_SIZE = 200
-_GREATEST_SIZE = 512
-"""Of a working set, so that its matrix stays in the processor's cache."""
+_GREATEST_SIZES = (512, 800)
+"""Of a working set, with few active rows and with many. Its matrix should stay in the processor's cache."""
 
 
 class Decomposition:
@@ -76,7 +76,8 @@ class Decomposition:
     def _step(self, violation: float, goal: float) -> tuple[float, bool]:
         """Returns the gain in the objective, and whether SMO reached its iteration limit."""
         dual = self.dual
-        size = min(max(5 * self.moved // 2 + len(dual.x) // 50, _LEAST_SIZE), _GREATEST_SIZE)
+        greatest = min(max(_GREATEST_SIZES[0], int(5 * len(dual.active) ** 0.5)), _GREATEST_SIZES[1])
+        size = min(max(5 * self.moved // 2 + len(dual.x) // 50, _LEAST_SIZE), greatest)
         is_whole = len(dual.active) <= 2 * size
         working = dual.active if is_whole else dual.iterate.select_working_set(dual.active, self.working, size)
         self.working = working

@@ -83,9 +83,10 @@ class Dual:
             near = np.flatnonzero(start.distance[self.rows] < _WARM_BAND * self.target_scale)
             self.active = np.union1d(near, self.free())
             self.Q.cache_active(self.active)
-        self._rebuild_gradient(self.active)
+        self._rebuild_gradient()
 
-    def _rebuild_gradient(self, rows: Array) -> None:
+    def _rebuild_gradient(self) -> None:
+        rows = self.active
         self.g[rows] = self.linear[rows]
         support = np.flatnonzero(self.x)
         cached = self.Q.index[support] >= 0
@@ -101,7 +102,7 @@ class Dual:
         """Work in float64 from now on, and compute the active rows' gradient afresh if it was an estimate."""
         if self.Q.is_rough:
             self.Q.is_rough = False
-            self._rebuild_gradient(self.active)
+            self._rebuild_gradient()
 
     def free(self) -> Array:
         """The rows strictly inside their bounds."""
@@ -167,9 +168,9 @@ class Dual:
         self.Q.cache_active(self.active)
 
     def activate(self, rows: Array) -> None:
-        """Take these dropped rows back."""
+        """Take back these dropped rows, whose gradient has been estimated."""
         self.Q.drop_active_cache()
-        self._rebuild_gradient(rows)
+        self.Q.is_rough = True
         self.active = np.union1d(self.active, rows)
 
     def unshrink(self) -> Candidate:

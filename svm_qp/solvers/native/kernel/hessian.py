@@ -74,9 +74,12 @@ class Hessian:
         return np.asarray(product)
 
     def cache_active(self, active: Array) -> None:
-        """Keep the values among these rows, if they fit and are much fewer than the rows now in use."""
+        """Keep the values among these rows, if they fit and are much fewer than the rows now in use.
+
+        Estimates are about as quick to compute as to read back.
+        """
         most = min(_MAX_CACHED_ROWS, len(self.values.relative_error) / 1.7, (self.memory / 48) ** 0.5)
-        if SMALL < len(active) < most and len(self.e) > _MAX_CACHED_ROWS:
+        if not self.is_rough and SMALL < len(active) < most and len(self.e) > _MAX_CACHED_ROWS:
             values, points, _ = self._lookup(active, active)
             self.values = GramCache(SubGram(values, points), np.inf)
             self.index = np.full(len(self.e), -1)
