@@ -27,8 +27,9 @@ _MAX_DENSE_ENTRIES = 160
 _LANES = 64
 
 
-def _in_order(work: Callable[[slice], None], strips: Sequence[slice]) -> object:
-    return [work(strip) for strip in strips]
+def _in_order(work: Callable[[slice], None], strips: Sequence[slice]) -> None:
+    for strip in strips:
+        work(strip)
 
 
 run_strips: Callable[[Callable[[slice], None], Sequence[slice]], object] = _in_order

@@ -48,6 +48,16 @@ def test_blocks_and_sums(name, kept):
     np.testing.assert_allclose(gram.sums(sources, targets, beta, abs(beta)), [beta @ K, abs(beta) @ K], atol=1e-13)
 
 
+@pytest.mark.parametrize("kept", [1, 1e5, 1e9])
+def test_the_cache_needs_no_compiled_code(kept, monkeypatch):
+    monkeypatch.setattr("svm_qp.solvers.gram.cache._IS_BUILT", False)
+    gram = GramCache(gram_of(Laplacian(0.3), NORMAL, NORMAL), kept)
+    sources, targets, beta = np.arange(700, 0, -5), np.arange(0, 700, 3), np.sin(np.arange(140))
+    K = np.exp(-0.3 * cdist(NORMAL[sources], NORMAL[targets], "cityblock"))
+    np.testing.assert_allclose(gram.block(sources, targets), K, atol=1e-14)
+    np.testing.assert_allclose(gram.sums(sources, targets, beta, abs(beta)), [beta @ K, abs(beta) @ K], atol=1e-13)
+
+
 def test_prediction_on_rows_of_another_kind():
     X, beta = np.tile(ROWS["mostly zeros"], (3, 1)), RNG.normal(size=701)
     expected = np.exp(-0.3 * cdist(X, NORMAL, "sqeuclidean")) @ beta

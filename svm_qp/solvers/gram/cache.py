@@ -103,7 +103,7 @@ class GramCache(Gram):
     def sums(self, sources: Array, targets: Array, beta: Array, weights: Array) -> Array:
         slots = self.slots(sources)
         if not _IS_BUILT:
-            stored = Blocks(lambda rows, columns: self.block(columns, rows).T)
+            stored = Blocks(lambda rows, columns: self.block(np.asarray(columns), np.asarray(rows)).T)
             return Gram(self.kernel, self.rows, self.rows, stored).sums(sources, targets, beta, weights)
         cached = slots >= 0
         sums = self._cached_sums(slots[cached], targets, beta[cached], weights[cached])

@@ -18,6 +18,7 @@ rules for sigma are the project's own.
 """
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -44,13 +45,9 @@ _REFINEMENT_FORCING = 1e-4
 
 def solve_linear(form: StandardForm, start: Candidate | None, budget: Budget) -> tuple[Candidate, Status]:
     """Run until the KKT conditions hold to rounding, or no longer come nearer to it."""
-
-    def solve_subsample(subsample: StandardForm) -> Candidate:
-        method = _AugmentedLagrangian(first_iterate(subsample, None, budget, solve_subsample), budget)
-        with suppress(StopError):  # whatever stopped it will stop the caller too
-            method.run(_SIDE_ROW_TOLERANCE if len(form.side_rows) else _SUBSAMPLE_TOLERANCE, is_subsample=True)
-        return method.iterate.candidate()
-
+    solve_subsample = partial(
+        _solve_subsample, budget, _SIDE_ROW_TOLERANCE if len(form.side_rows) else _SUBSAMPLE_TOLERANCE
+    )
     method = _AugmentedLagrangian(first_iterate(form, start, budget, solve_subsample), budget)
     try:
         method.run(_TOLERANCE)
@@ -58,6 +55,14 @@ def solve_linear(form: StandardForm, start: Candidate | None, budget: Budget) ->
     except StopError as stop:
         return method.iterate.candidate(), stop.status
     return method.iterate.candidate(), "converged"
+
+
+def _solve_subsample(budget: Budget, tolerance: float, subsample: StandardForm) -> Candidate:
+    start = first_iterate(subsample, None, budget, partial(_solve_subsample, budget, tolerance))
+    method = _AugmentedLagrangian(start, budget)
+    with suppress(StopError):  # whatever stopped it will stop the caller too
+        method.run(tolerance, is_subsample=True)
+    return method.iterate.candidate()
 
 
 class _AugmentedLagrangian:
