@@ -50,7 +50,7 @@ def finite(rule):
     """The constraint with a free variable in the place of each infinite bound, which solvers fail on."""
     if isinstance(rule, cp.constraints.Inequality):
         for k, end in enumerate((-np.inf, np.inf)):
-            if rule.args[k].is_constant() and (void := np.equal(dense(rule.args[k].value), end)).any():
+            if not rule.args[k].variables() and (void := np.equal(dense(rule.args[k].value), end)).any():
                 side = np.where(void, 0, rule.args[k].value) + cp.multiply(1.0 * void, cp.Variable(void.shape))
                 return rule.args[0] <= side if k else side <= rule.args[1]
     return rule
