@@ -40,7 +40,7 @@ def cost(C: Any, weights: Array, least: float = 1e-300) -> float:
 
 def real(name: str, value: Any, *, infinite: bool = False) -> float:
     """A parameter that must be a number."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or math.isnan(value):
+    if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)) or math.isnan(value):
         raise ValueError(f"{name} must be a number, not {value!r}.")
     if math.isinf(value) and not infinite:
         raise ValueError(f"{name} must be finite, not {value!r}.")

@@ -147,7 +147,7 @@ class Dataset(Named):
     @property
     def kept(self) -> Array:
         """The positions of the rows whose weight is not 0."""
-        return np.flatnonzero(self.sample_weight != 0)  # several times quicker on booleans
+        return (self.sample_weight != 0).nonzero()[0]  # several times quicker on booleans
 
     def __len__(self) -> int:
         return int(self.X.shape[0])

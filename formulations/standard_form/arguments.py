@@ -61,7 +61,7 @@ def _one_or_each(name: str, values: Any, length: int) -> Array:
 
 
 def _spread(values: Array, length: int) -> Array:
-    return read_only(values) if values.shape == (length,) else np.broadcast_to(values, length)
+    return read_only(values) if values.shape == (length,) else read_only(np.full(length, values))
 
 
 def _require(name: str, values: Array, good: Array, what: str) -> None:

@@ -81,7 +81,7 @@ class StandardForm(Named, PrimalDual):
         space = space_of(data, as_kernel(kernel), kept)
         copies = len(sign) // len(kept)
         point = None if copies == 1 else np.tile(np.arange(len(kept)), copies)
-        form = cls(space, point, sign, p, u, d, c, q, np.tile(kept, copies), len(data))
+        form = cls(space, point, sign, p, u, d, c, q, kept if copies == 1 else np.tile(kept, copies), len(data))
         return form._bounded_below(np.broadcast_to(lower, len(sign))) if lower.any() else form
 
     def _bounded_below(self, lower: Array) -> "StandardForm":

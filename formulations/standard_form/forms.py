@@ -210,8 +210,8 @@ class ProductSpace:
 
     def _columns(self, beta: Array) -> Matrix:
         """The coefficients as a sparse matrix, with a row for each shared point and a column for each problem."""
-        used = np.flatnonzero(beta)
-        starts = used.searchsorted(np.append(0, self.rows.ends))
+        used = beta.nonzero()[0]
+        starts = used.searchsorted(np.concatenate(([0], self.rows.ends)))
         return sp.csc_array((beta[used], self.point[used], starts), (self.shared.count, len(self.rows.sizes)))
 
     def combine(self, beta: Array) -> Array:

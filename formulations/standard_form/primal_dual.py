@@ -61,17 +61,17 @@ class PrimalDual:
     @cached_property
     def hard(self) -> Array:
         """The positions of the rows that are constraints."""
-        return np.flatnonzero(np.isinf(self.u) & (self.d == 0))
+        return (np.isinf(self.u) & (self.d == 0)).nonzero()[0]
 
     @cached_property
     def side_rows(self) -> Array:
         """The positions of the side rows."""
-        return np.flatnonzero(self.sample < 0)
+        return (self.sample < 0).nonzero()[0]
 
     @cached_property
     def curved(self) -> Array:
         """The positions of the rows with a curvature, whose loss is smooth."""
-        return np.flatnonzero(self.d)
+        return self.d.nonzero()[0]
 
     @cached_property
     def hinge_weight(self) -> Array:

@@ -96,13 +96,13 @@ class Space(ABC):
 
     def measure_square(self, w: Measured, scores: Measured | None = None) -> Measured:
         """|w|^2, with its rounding. Under a kernel it is w . scores, so giving all of w's scores saves a pass."""
-        used = np.flatnonzero(w.value)
+        used = w.value.nonzero()[0]
         at = slice(None) if scores is None else used
         scores = scores or self.measure_scores(w.value, used)
         beta, value = w.value[used], scores.value[at]
         weights = np.abs(beta)
         error = self.total(weights * scores.error[at]) + 16 * EPS * float(weights @ np.abs(value))
-        return Measured(max(float(np.sum(beta * value)), 0.0), error, float(weights @ scores.size[at]))
+        return Measured(max(float((beta * value).sum()), 0.0), error, float(weights @ scores.size[at]))
 
     def squared_norm(self, w: Array) -> float:
         """|w|^2, of a w that is taken as exact."""
@@ -110,7 +110,7 @@ class Space(ABC):
 
     def total(self, errors: Array) -> float:
         """The allowance for a sum of scores with these errors. A kernel's count as independent (docs/rounding.md)."""
-        return min(float(errors.sum()), 3 * float(np.linalg.norm(errors)))
+        return min(float(errors.sum()), 3 * math.sqrt(errors @ errors))
 
     def is_zero(self, v: Measured, safety: float = 1.0) -> bool:
         """Whether a combination of the points is 0 to within `safety` times its rounding."""

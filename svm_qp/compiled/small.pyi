@@ -12,7 +12,8 @@ class Outcome(IntEnum):
 def solve_duals(
     points: Array,
     explicit: bool,
-    edges: Array,
+    starts: Array,
+    ends: Array,
     point: Array,
     sign: Array,
     p: Array,

@@ -173,7 +173,7 @@ cdef class Dual:
     """One problem at a time, with its rows sorted by group, in arrays that have room for the largest.
 
     Q_ij = e_i e_j K(point_i, point_j), plus `curvature` on the diagonal. Its rows are computed when first needed.
-    The basis is a set of rows on which M = Q + rho [i and j share an equality] is positive definite, and U'U is M there.
+    On the rows of the basis, M = Q + rho [i and j share an equality] is positive definite, and equals U'U.
     """
 
     cdef const double[:, ::1] points  # the Gram matrix, or the features if `explicit`
@@ -339,7 +339,9 @@ cdef class Dual:
             return
         for i in range(dimension if afresh else 0):
             self.w[i] = self.w_size[i] = 0
-        vectorised(add_rows, self.w, self.w_size, self.points, self.chosen, self.weights, count, dimension, self.scratch)
+        vectorised(
+            add_rows, self.w, self.w_size, self.points, self.chosen, self.weights, count, dimension, self.scratch
+        )
         for i in range(dimension):
             self.chosen[i], self.weights[i] = i, -self.w[i]
         vectorised(add_rows, self.g, self.size, self.columns, self.chosen, self.weights, dimension, n, self.scratch)
@@ -681,15 +683,15 @@ cdef class Dual:
 
 
 def solve_duals(
-    const double[:, ::1] points, bint explicit, const Index[:] edges, const Index[:] point, const double[:] sign,
-    const double[:] p, const double[:] u, const double[:] d, const double[:, :] c, const double[:, :] q,
-    const Index[:] problems, double max_iter, keep_going,
+    const double[:, ::1] points, bint explicit, const Index[:] starts, const Index[:] ends, const Index[:] point,
+    const double[:] sign, const double[:] p, const double[:] u, const double[:] d, const double[:, :] c,
+    const double[:, :] q, const Index[:] problems, double max_iter, keep_going,
     double[::1] alpha, double[:, ::1] w, double[:, ::1] b, Index[::1] outcomes, Index[::1] iterations,
 ):
     """Solve these problems of a set, starting from alpha. The last five arguments receive the results."""
     cdef Index i, j, k, largest = 2
     for j in range(problems.shape[0]):
-        largest = max(largest, edges[problems[j] + 1] - edges[problems[j]])
+        largest = max(largest, ends[problems[j]] - starts[problems[j]])
     if largest > 0xFFFF:
         raise ValueError("A row's number must fit in 16 bits.")
     cdef Dual dual = Dual(points, explicit, largest, q.shape[1], max_iter, keep_going)
@@ -698,7 +700,7 @@ def solve_duals(
             k = problems[j]
             for i in range(dual.groups):
                 dual.q[i] = q[k, i]
-            dual.load(edges[k], edges[k + 1], point, sign, p, u, d, c, alpha)
+            dual.load(starts[k], ends[k], point, sign, p, u, d, c, alpha)
             outcomes[k] = dual.solve()
             iterations[k] = dual.iterations
             for i in range(dual.n):

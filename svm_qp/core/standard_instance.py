@@ -89,6 +89,9 @@ class StandardInstance(Instance[Verdict | Member]):
         sizes = forms.rows.sizes.tolist()
         candidates = [each.candidate or Candidate(np.zeros(n)) for each, n in zip(proposals, sizes, strict=True)]
         if len(forms) == 1:
+            needs_no_repair = proposals[0].is_settled and len(forms.joined.hard) == 0
+            if needs_no_repair and (verdict := check(forms, candidates[0], tol)[0]).certificate.ok:
+                return [verdict]
             return [judge(forms[0], candidates[0], tol)]
 
         def alone(k: int) -> Member:

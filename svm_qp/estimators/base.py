@@ -174,7 +174,9 @@ class Machine(Named, BaseEstimator):
         given = is_precomputed(self._kernel)
         self.support_vectors_ = np.empty((0, 0)) if given else self._like_the_input(data.X[support])
         self.n_support_ = np.array([len(group.coefficients) for group in groups], dtype=np.int32)
-        self.dual_coef_ = self._like_the_input(self._orientation * np.hstack([g.coefficients.T for g in groups]))
+        self.dual_coef_ = self._like_the_input(
+            self._orientation * np.concatenate([g.coefficients.T for g in groups], 1)
+        )
         self.intercept_ = self._orientation * self._b
         self.certificate_ = Certificates(fits.certificates)
         self.solved_by_ = tuple(fits.solvers)

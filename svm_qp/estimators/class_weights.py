@@ -41,6 +41,6 @@ class WeighsClasses:
         if present.sum() == 1:  # the first class without weight names the other side of the boundary
             present[present.argmin()] = True
         self.classes_, self.class_weight_ = classes[present], factors[present]
-        places = np.where(has_weight, np.cumsum(present) - 1, -1)
+        places = np.where(has_weight, present.cumsum() - 1, -1)
         weighted = data if self.class_weight is None else data.reweighted(data.sample_weight * factors[codes])
         return weighted, places[codes], totals[present]

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from formulations.data.dataset import Dataset
-from formulations.numerics.arrays import Array
+from formulations.numerics.arrays import Array, read_only
 from svm_qp.core.expansions import Group
 from svm_qp.core.voting import Vote, pairs_of, probabilities
 from svm_qp.estimators.base import Machine
@@ -100,7 +100,7 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
         rows = np.flatnonzero(weights)
         folds = deal(codes[rows], self.random_state)
         first, second = self._pairs
-        own_pairs = np.array([np.flatnonzero((first == k) | (second == k)) for k in range(len(self.classes_))])
+        own_pairs = _pairs_of_each_class(len(self.classes_))
         values = np.zeros((len(codes), len(self.classes_) - 1))  # against each other class
         for fold in range(FOLDS):
             scored = rows[(folds == fold) | (folds < 0) & (fold == 0)]
@@ -149,34 +149,41 @@ class OneVersusOne(ClassifierMixin, WeighsClasses, Machine):
     def _by_class(self, fits: Fits, codes: Array) -> tuple[Array, list[Group]]:
         """The support, class by class, and each class's coefficients against the other classes in order."""
         first, second = self._pairs
-        support = np.flatnonzero(np.bincount(fits.support))
-        support = support[np.argsort(codes[support], kind="stable")]
+        support = np.bincount(fits.support).nonzero()[0]
+        support = support[codes[support].argsort(kind="stable")]
         place = np.zeros(len(codes), dtype=int)
         place[support] = np.arange(len(support))
         table = np.zeros((len(support), len(self.classes_) - 1))
         i, j = first[fits.owners], second[fits.owners]
         table[place[fits.support], np.where(codes[fits.support] == i, j - 1, i)] = fits.coefficients
-        ends = np.searchsorted(codes[support], np.arange(len(self.classes_) + 1))
+        ends = codes[support].searchsorted(np.arange(len(self.classes_) + 1)).tolist()
         runs = map(slice, ends[:-1], ends[1:])
-        return support, [
-            Group(run, np.flatnonzero((first == k) | (second == k)), table[run]) for k, run in enumerate(runs)
-        ]
+        own_pairs = _pairs_of_each_class(len(self.classes_))
+        return support, [Group(run, pairs, table[run]) for run, pairs in zip(runs, own_pairs, strict=True)]
+
+
+@lru_cache(maxsize=1)
+def _pairs_of_each_class(count: int) -> Array:
+    """Return the numbers of the pairs that each class is in, a row for each class."""
+    first, second = pairs_of(count)
+    number = np.zeros((count, count), int)
+    number[first, second] = number[second, first] = np.arange(len(first))
+    return read_only(number[~np.eye(count, dtype=bool)].reshape(count, -1))
 
 
 def _rows_of_pairs(codes: Array) -> tuple[Array, Array, Array]:
     """Return the pairs' rows end to end, whether each is of the second class, and the pairs' sizes. -1 is no class."""
-    rows = np.flatnonzero(codes >= 0)
+    rows = (codes >= 0).nonzero()[0]
     codes = codes[rows]
-    count = codes.max() + 1
+    count = int(codes.max()) + 1
     if count == 2:
         return rows, codes == 1, np.array([len(rows)])
-    first, second = pairs_of(count)
-    number = np.zeros((count, count), np.min_scalar_type(len(first)))  # small integers sort in linear time
-    number[first, second] = number[second, first] = np.arange(len(first))
-    pairs = number[~np.eye(count, dtype=bool)].reshape(count, -1)[codes].ravel()  # each row's, one row after another
+    numbers = _pairs_of_each_class(count)
+    narrowest = np.min_scalar_type(numbers[-1, -1])  # small integers sort in linear time
+    pairs = numbers.astype(narrowest)[codes].ravel()  # each row's, one row after another
     order = pairs.argsort(kind="stable")
     places = order // (count - 1)
-    return rows[places], codes[places] == second[pairs[order]], np.bincount(pairs)
+    return rows[places], codes[places] == pairs_of(count)[1][pairs[order]], np.bincount(pairs)
 
 
 def _name_of_pair(labels: list[object], first: Array, second: Array, k: int) -> str:

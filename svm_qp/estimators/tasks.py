@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -85,7 +85,7 @@ class Tasks:
         """
         if self.y is None or self.y.dtype != bool or not self.kernel.psd:
             return None
-        model = self.primal(Dataset(np.zeros((2, 1)), np.arange(2), sample_weight=np.full(2, self.s.max())))
+        model = self.primal(_stand_ins(float(self.s.max())))
         return model if isinstance(model, Classifier) else None
 
     def stated(self, batch: range) -> tuple[Forms, Formulation]:
@@ -96,7 +96,7 @@ class Tasks:
         assert self.y is not None
         at, sizes = self.span(batch), self.sizes[batch.start : batch.stop]
         is_used = np.bincount(self.rows[at]) > 0
-        space = space_of(self.data, self.kernel, np.flatnonzero(is_used))
+        space = space_of(self.data, self.kernel, is_used.nonzero()[0])
         shift = space.exact_offset(space.count) if model.intercept else None
         space = space if shift is None else space.translated(shift, space.count)
         point = (is_used.cumsum() - 1)[self.rows[at]]
@@ -114,6 +114,8 @@ class Tasks:
             return [range(k, k + 1) for k in range(len(self))]
         entries = self.sizes * (np.minimum(self.sizes, self.data.X.shape[1]) if self.kernel == Linear() else self.sizes)
         shares = np.where(entries > _LARGE_ENTRIES, 1.0, entries / min(memory / 8, entries.sum() / workers))
+        if shares.sum() <= 1:
+            return [range(len(self))]
         group = np.floor(shares.cumsum() - shares)
         edges = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(self)]
         return [range(start, stop) for start, stop in pairwise(edges)]
@@ -127,7 +129,13 @@ class Tasks:
         if self.kernel.features(X[:1]) is None:
             return False
         z = (X @ np.sin(np.arange(1.0, X.shape[1] + 1)))[self.rows]
-        return bool(_CLUSTER * np.min(self.segments.max(z) + self.segments.max(-z)) < np.ptp(z))
+        return bool(_CLUSTER * (self.segments.max(z) + self.segments.max(-z)).min() < z.max() - z.min())
+
+
+@lru_cache(maxsize=1)
+def _stand_ins(weight: float) -> Dataset:
+    """One row of each of two classes."""
+    return Dataset(np.zeros((2, 1)), np.arange(2), sample_weight=np.full(2, weight))
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +228,7 @@ def _fit(tasks: Tasks, batch: range, keep: bool, **arguments: Any) -> Fits:
     certificates = [answer.certificate for answer in answers]
     points = [answer.verdict.candidate for answer in answers]
     joined, point = forms.joined, forms.join(points)
-    owners = Segments(tasks.sizes[batch.start : batch.stop]).owner
+    owners = np.arange(len(batch)).repeat(tasks.sizes[batch.start : batch.stop])
     beta = joined.beta(point.alpha)
     if not forms.space.explicit:  # w is the certified model itself, and equals beta wherever the finish has settled
         beta = np.where(forms.weights.spread(forms.weights.all(point.w == 0)), beta, point.w)
@@ -231,7 +239,7 @@ def _fit(tasks: Tasks, batch: range, keep: bool, **arguments: Any) -> Fits:
         sizes = forms.rows.sum(point.alpha) ** 2 * forms.space.diagonal().max()
         needs_solution |= np.array([-each.primal for each in certificates]) <= _VANISHING * sizes
     solutions = []
-    for k in np.flatnonzero(needs_solution).tolist():
+    for k in needs_solution.nonzero()[0].tolist():
         try:
             solutions.append(StandardInstance(problems).read_back(k, answers[k].verdict, answers[k].stats))
         except ValueError as error:
@@ -245,7 +253,7 @@ def _fit(tasks: Tasks, batch: range, keep: bool, **arguments: Any) -> Fits:
         common = partial(filled, Model, columns=tasks.data.columns, kernel=tasks.kernel, shift=joined.shift)
         explicit = [common(weights=w, b=offset) for w, offset in zip(W, b.tolist(), strict=True)]
         b = b if joined.shift is None else b - W @ joined.shift
-    terms = np.flatnonzero(beta)
+    terms = beta.nonzero()[0]
     return Fits(
         owners=batch.start + owners[terms],
         support=tasks.rows[tasks.span(batch)][terms],

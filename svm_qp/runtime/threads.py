@@ -30,7 +30,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_
 
 _lock = threading.Lock()
 _holders = 0  # calls that are inside `one_blas_thread`
-_limiter: Any = None  # restores BLAS when the last of them leaves
+_before: list[tuple[Any, int]] = []  # each BLAS and its threads, to restore when the last of them leaves
 _cores = 1  # the threads that BLAS had before
 _thread = threading.local()  # its `turn` is the lock that this thread holds under `in_turns`
 _helping = 0  # threads at work besides the first
@@ -68,11 +68,13 @@ def one_blas_thread() -> Iterator[int]:
     NumPy and SciPy each bring a pool of spinning threads, and these halve each other's speed and ours. The
     setting is global, so the first caller in sets it and the last one out restores it.
     """
-    global _holders, _limiter, _cores
+    global _holders, _before, _cores
     with _lock:
         if _holders == 0:
             _cores = _allowed_cores()
-            _limiter = _blas().limit(limits=1)
+            _before = [(library, library.num_threads) for library in _blas().lib_controllers]
+            for library, _ in _before:  # threadpoolctl's own `limit` takes several times as long
+                library.set_num_threads(1)
         _holders += 1
     try:
         yield _cores
@@ -80,7 +82,8 @@ def one_blas_thread() -> Iterator[int]:
         with _lock:
             _holders -= 1
             if _holders == 0:
-                _limiter.restore_original_limits()
+                for library, count in _before:
+                    library.set_num_threads(count)
 
 
 @cache

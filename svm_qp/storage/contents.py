@@ -58,7 +58,7 @@ class Training(Named):
             rows=len(data),
             X=fingerprint.of_row_sums(data.X),
             y=None if y is None else fingerprint.of_numbers(y, weights),
-            sample_weight=None if np.all(weights == 1) else weights,
+            sample_weight=None if (weights == 1).all() else weights,
             tol=tol,
         )
 

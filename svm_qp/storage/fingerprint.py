@@ -54,7 +54,7 @@ def of_row_sums(X: Matrix) -> str:
         running = np.cumsum(np.append(np.uint64(0), _folded(X.data) * _multipliers(X.indices)))
         sums = np.diff(running[X.indptr])
     else:
-        multipliers = _multipliers(np.arange(d))
+        multipliers = _FIRST_MULTIPLIERS[:d] if d <= len(_FIRST_MULTIPLIERS) else _multipliers(np.arange(d))
         sums = np.concatenate([_folded(X[rows]) @ multipliers for rows in spans(n, 2**14 // d + 1)])
     return hashlib.sha256(sums.astype("<u8").tobytes()).hexdigest()
 
@@ -69,6 +69,9 @@ def _multipliers(columns: Array) -> Array:
     """Odd, so that a change in one entry always changes the sum."""
     z = (columns.astype(np.uint64) + np.uint64(1)) * _GOLDEN
     return np.asarray((z ^ (z >> np.uint64(32))) * _GOLDEN | np.uint64(1))
+
+
+_FIRST_MULTIPLIERS = _multipliers(np.arange(1024))
 
 
 def of_numbers(y: Array, weights: Array) -> str:

@@ -38,8 +38,7 @@ def test_helper_threads_are_not_waited_for_and_stop():
         from svm_qp.runtime import threads
 
         threads._blas = lambda: type("TwoThreads", (), dict(
-            lib_controllers=[type("Library", (), dict(num_threads=2))],
-            limit=lambda limits: type("Limiter", (), dict(restore_original_limits=lambda: None)),
+            lib_controllers=[type("Library", (), dict(num_threads=2, set_num_threads=lambda count: None))],
         ))
         helping, heard, ended, steps = threading.Event(), threading.Event(), threading.Event(), []
 

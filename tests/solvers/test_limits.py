@@ -143,8 +143,7 @@ def test_long_factorisations_agree_with_short_ones(monkeypatch):
 
 @pytest.fixture
 def no_blas(monkeypatch):
-    limiter = SimpleNamespace(restore_original_limits=lambda: None)
-    monkeypatch.setattr(threads, "_blas", lambda: SimpleNamespace(lib_controllers=[], limit=lambda limits: limiter))
+    monkeypatch.setattr(threads, "_blas", lambda: SimpleNamespace(lib_controllers=[]))
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
 
 

@@ -44,7 +44,7 @@ def solve_small(forms: Forms, settings: Settings, max_iter: float) -> list[Propo
     """
     form, space, sizes = forms.joined, forms.space.stated, forms.rows.sizes
     room = limits.Limits(memory=settings.memory)
-    small = np.flatnonzero(sizes <= room.order(3, MAX_ROWS))
+    small = (sizes <= room.order(3, MAX_ROWS)).nonzero()[0]
     if form.coupled or len(small) == 0:
         return [None] * len(forms)
     started = time.perf_counter()
@@ -58,18 +58,15 @@ def solve_small(forms: Forms, settings: Settings, max_iter: float) -> list[Propo
     alpha = np.zeros(len(form)) if settings.start is None else np.array(settings.start.alpha, dtype=float)
     W, b = np.empty((count, points.shape[1] if space.explicit else 0)), np.empty(forms.q.shape)
     outcomes, iterations = np.zeros((2, count), np.intp)
-    edges = np.concatenate(([0], forms.rows.ends))
-    rows = forms.point, form.sign, form.p, form.u, form.d, form.c
+    rows = forms.rows.starts, forms.rows.ends, forms.point, form.sign, form.p, form.u, form.d, form.c
     max_iter = 0 if settings.expired else max_iter
 
     def solve(problems: Array) -> None:
         results = alpha, W, b, outcomes, iterations
-        solve_duals(
-            points, space.explicit, edges, *rows, forms.q, problems, max_iter, lambda: not settings.expired, *results
-        )
+        solve_duals(points, space.explicit, *rows, forms.q, problems, max_iter, lambda: not settings.expired, *results)
 
-    parts = min(len(small), int(sizes[small] @ sizes[small]) // _ENTRIES_FOR_A_THREAD, 4 * threads.thread_count())
-    threads.each(solve, np.array_split(small, parts) if parts > 1 else [small])
+    parts = min(len(small), int(sizes[small] @ sizes[small]) // _ENTRIES_FOR_A_THREAD)
+    threads.each(solve, np.array_split(small, min(parts, 4 * threads.thread_count())) if parts > 1 else [small])
 
     if not space.explicit:
         w = form.beta(alpha)
