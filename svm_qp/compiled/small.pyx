@@ -359,7 +359,9 @@ cdef class Dual:
             return False
         self.next_call = self.work + WORK_BETWEEN_CALLS
         with gil:
-            return not self.keep_going()
+            if not self.keep_going():
+                self.max_iter = 0  # which also stops the problems that follow
+        return self.max_iter == 0
 
     # Sequential minimal optimisation.
 

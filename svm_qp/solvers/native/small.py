@@ -35,6 +35,8 @@ MAX_ROWS = 1_500
 _MAX_FEATURE_ENTRIES = 10**6
 _ENTRIES_FOR_A_THREAD = 200_000
 """Problems whose Hessians have so many entries in all take about a millisecond."""
+_ENTRIES_FOR_A_CALL = 100_000
+"""So many kernel values take as long as the Python around one problem."""
 
 
 def solve_small(forms: Forms, settings: Settings, max_iter: float) -> list[Proposal[Candidate] | None]:
@@ -48,10 +50,12 @@ def solve_small(forms: Forms, settings: Settings, max_iter: float) -> list[Propo
     if form.coupled or len(small) == 0:
         return [None] * len(forms)
     started = time.perf_counter()
-    points, columns = _points(space, room)
+    entries = int(sizes[small] @ sizes[small])
+    is_worth_sharing = space.explicit or space.count**2 <= 2 * entries + _ENTRIES_FOR_A_CALL * len(small)
+    points, columns = _points(space, room) if is_worth_sharing or len(forms) == 1 else (None, None)
     if points is None and len(forms) == 1:
         return [None]
-    if points is None:  # there may still be room for each problem's own points
+    if points is None:  # each problem takes its own
         return [solve_small(Forms.of(each), settings, max_iter)[0] for each in forms]
 
     count = len(forms)
@@ -65,7 +69,7 @@ def solve_small(forms: Forms, settings: Settings, max_iter: float) -> list[Propo
         results = alpha, W, b, outcomes, iterations
         solve_duals(points, space.explicit, *rows, forms.q, problems, max_iter, lambda: not settings.expired, *results)
 
-    parts = min(len(small), int(sizes[small] @ sizes[small]) // _ENTRIES_FOR_A_THREAD)
+    parts = min(len(small), entries // _ENTRIES_FOR_A_THREAD)
     threads.each(solve, np.array_split(small, min(parts, 4 * threads.thread_count())) if parts > 1 else [small])
 
     if not space.explicit:
@@ -108,6 +112,7 @@ def _points(space: Space, room: limits.Limits) -> tuple[Array | None, Array | No
 
 
 def _gram(space: Space) -> Array:
+    """Return the whole Gram matrix, from a cache if other problems on the same data keep one."""
     assert isinstance(space, KernelSpace)
     everything = np.arange(space.count)
     if space.matrix is not None:
