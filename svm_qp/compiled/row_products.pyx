@@ -11,17 +11,10 @@ from svm_qp.compiled.dispatch cimport vectorised
 
 import numpy as np
 
-cdef extern from * nogil:
-    """
-    #ifdef __GNUC__
-    #define PREFETCH(start, bytes) __builtin_prefetch((const char*) (start) + (bytes))
-    #else
-    #define PREFETCH(start, bytes)
-    #endif
-    #define BORROWED(object) (object)
-    """
-    void prefetch "PREFETCH"(const void* start, Py_ssize_t bytes)
-    void* borrowed "BORROWED"(RowProducts products)  # lets it through `vectorised`, which takes no Python object
+cdef extern from "row_products.hpp" nogil:
+    void prefetch(const void* start, Py_ssize_t bytes)
+    void add_tile(const double* weighted, const double* rows, Py_ssize_t count, Py_ssize_t width, double* sums)
+    void* borrowed "BORROWED"(RowProducts products)
 
 ctypedef Py_ssize_t Index
 
@@ -367,7 +360,7 @@ cdef void dense_squares(
     RowProducts m, const Index[::1] rows, const double[::1] weights, double[:, ::1] H, double[:, ::1] work
 ) noexcept nogil:
     """`work` is padded to whole lanes. It holds a block of rows, the same rows times their weights, and the sums."""
-    cdef Index block, count, k, f, g, panel, lanes, width = work.shape[1]
+    cdef Index block, count, k, f, g, top, left, panel, lanes, width = work.shape[1]
     cdef double weight
     for block in range((rows.shape[0] + BLOCK - 1) // BLOCK):
         count = min(<Index>BLOCK, rows.shape[0] - block * BLOCK)
@@ -380,23 +373,8 @@ cdef void dense_squares(
                 work[BLOCK + k, f] = weight * work[k, f]
         for panel in range((m.size + 3) // 4):
             for lanes in range(4 * panel // LANES, width // LANES):
-                add_tile(work, count, 4 * panel, LANES * lanes)
+                top, left = 4 * panel, LANES * lanes
+                add_tile(&work[BLOCK, top], &work[0, left], count, width, &work[2 * BLOCK + top, left])
     for f in range(m.size):
         for g in range(f, m.size):
             H[f, g] += work[2 * BLOCK + f, g]
-
-
-cdef inline void add_tile(double[:, ::1] work, Index count, Index top, Index left) noexcept nogil:
-    """Add a block's share to four rows and eight columns of the sums, which stay in vector registers meanwhile."""
-    cdef double tile[4][LANES]
-    cdef Index k, f, g
-    for f in range(4):
-        for g in range(LANES):
-            tile[f][g] = 0
-    for k in range(count):
-        for f in range(4):
-            for g in range(LANES):
-                tile[f][g] += work[BLOCK + k, top + f] * work[k, left + g]
-    for f in range(4):
-        for g in range(LANES):
-            work[2 * BLOCK + top + f, left + g] += tile[f][g]
