@@ -12,6 +12,8 @@ class RowProducts:
     def add_sparse_squares(self, rows: Array, weights: Array, H: Array) -> None: ...
     def sparse_gram(self, rows: Array, others: Array) -> Array: ...
     def ascend(
-        self, p: Array, u: Array, d: Array, curvature: Array,
+        self, coefficients: Array,
         active: Array, v: Array, alpha: Array, penalties: Array, imbalance: Array, band: float,
     ) -> tuple[int, float]: ...  # fmt: skip
+
+def without_empty_columns(indices: Array, width: int) -> tuple[Array, Array]: ...

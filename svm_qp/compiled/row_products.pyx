@@ -14,6 +14,8 @@ import numpy as np
 cdef extern from "row_products.hpp" nogil:
     void prefetch(const void* start, Py_ssize_t bytes)
     void add_tile(const double* weighted, const double* rows, Py_ssize_t count, Py_ssize_t width, double* sums)
+    void sum_lines(const double* weights, const int* chosen, Py_ssize_t count, const double* lines, double* sums)
+    void keep_scalar()
     void* borrowed "BORROWED"(RowProducts products)
 
 ctypedef Py_ssize_t Index
@@ -40,12 +42,14 @@ cdef class RowProducts:
     cdef const Index[::1] starts, point
     cdef Index features, intercepts, size
     cdef bint is_sparse
+    cdef bint is_binary  # whether every compressed entry is 1, so that the products need not read them
 
     def __init__(self, X, data, indices, starts, point, sign, c, features):
         self.X, self.data, self.indices, self.starts = X, data, indices, starts
         self.point, self.sign, self.c = point, sign, c
         self.features, self.intercepts, self.size = features, c.shape[1], features + c.shape[1]
         self.is_sparse = len(starts) > 0
+        self.is_binary = self.is_sparse and (data[:64] == 1).all() and (data == 1).all()
 
     def times(self, const Index[::1] rows, const double[::1] v, double[::1] out):
         """out_k = m_rows[k] . v"""
@@ -124,36 +128,44 @@ cdef class RowProducts:
                         H[d + f, d + g] += weights[k] * (self.c[i, f] * self.c[i, g])
 
     def sparse_gram(self, const Index[::1] rows, const Index[::1] others):
-        """Return a_i . a_j for compressed rows. Four at a time are scattered, and the others gather from them."""
+        """Return a_i . a_j for compressed rows. Eight at a time are scattered, and the others gather from them."""
         result = np.empty((rows.shape[0], others.shape[0]))
-        cdef double[:, ::1] out = result, spread = np.zeros((self.features, 4))
+        cdef double[:, ::1] out = result, spread = np.zeros((self.features, LANES))
         with nogil:
             vectorised(inner_products, borrowed(self), rows, others, spread, out)
         return result
 
     def ascend(
-        self, const double[::1] p, const double[::1] u, const double[::1] d, const double[::1] curvature,
-        Index[::1] active, double[::1] v, double[::1] alpha, const double[::1] penalties, double[::1] imbalance,
-        double band,
+        self, const double[:, ::1] coefficients, Index[::1] active, double[::1] v, double[::1] alpha,
+        const double[::1] penalties, double[::1] imbalance, double band,
     ):
         """Take a step of dual coordinate ascent on each active row, updating v, alpha and the imbalance.
 
-        Rows at a bound that have more than `band` to spare are dropped. Returns how many rows are kept, which are
-        moved to the front of `active`, and the worst violation.
+        `coefficients` has each row's p, u, d and 1 / curvature. Rows at a bound that have more than `band` to spare
+        are dropped. Returns how many rows are kept, which move to the front of `active`, and the worst violation.
         """
-        cdef Index k, i, j, e, f, kept = 0, last = active.shape[0] - 1
-        cdef double r, moved, step, worst = 0
+        cdef Index k, i, j, f, kept = 0, last = active.shape[0] - 1
+        cdef double r, u, moved, step, worst = 0
         with nogil:
             for k in range(last + 1):
-                prefetch_sparse(self, point_of(self, active[min(k + 4, last)]))
+                i = active[min(k + 2 * AHEAD, last)]
+                prefetch(&self.starts[point_of(self, i)], 0)
+                prefetch(&coefficients[i, 0], 0)
+                prefetch(&coefficients[i, 3], 0)
+                prefetch(&alpha[i], 0)
+                prefetch(&self.sign[i], 0)
+                if self.intercepts:
+                    prefetch(&self.c[i, 0], 0)
+                prefetch_sparse(self, point_of(self, active[min(k + AHEAD, last)]))
                 i = active[k]
                 j = point_of(self, i)
-                r = p[i] - d[i] * alpha[i] - completed(self, i, sparse_dot(self, j, v), v)
-                if (alpha[i] == 0 and r < -band) or (alpha[i] == u[i] and r > band):
+                u = coefficients[i, 1]
+                r = coefficients[i, 0] - coefficients[i, 2] * alpha[i] - completed(self, i, sparse_dot(self, j, v), v)
+                if (alpha[i] == 0 and r < -band) or (alpha[i] == u and r > band):
                     continue
                 active[kept] = i
                 kept += 1
-                moved = min(max(alpha[i] + r / curvature[i], 0.0), u[i])
+                moved = min(max(alpha[i] + r * coefficients[i, 3], 0.0), u)
                 if moved == alpha[i]:
                     continue
                 worst = max(worst, fabs(r))
@@ -162,10 +174,27 @@ cdef class RowProducts:
                 for f in range(self.intercepts):
                     imbalance[f] += step * self.c[i, f]
                     v[self.features + f] += penalties[f] * step * self.c[i, f]
-                step *= self.sign[i]
-                for e in range(self.starts[j], self.starts[j + 1]):
-                    v[self.indices[e]] += step * self.data[e]
+                add_point(self, j, step * self.sign[i], v)
         return kept, worst
+
+
+def without_empty_columns(indices, Index width):
+    """Return the columns that have an entry, or else the first, and the indices renumbered among them."""
+    cdef const int[::1] columns = indices
+    is_used = np.zeros(width, np.intc)
+    cdef int[::1] place = is_used, renumbered
+    cdef Index e
+    place[0] = columns.shape[0] == 0
+    for e in range(columns.shape[0]):
+        place[columns[e]] = 1
+    used = np.flatnonzero(is_used)
+    if len(used) == width:
+        return used, indices
+    is_used[used] = np.arange(len(used))
+    renumbered = result = np.empty_like(indices)
+    for e in range(columns.shape[0]):
+        renumbered[e] = place[columns[e]]
+    return used, result
 
 
 cdef inline Index point_of(RowProducts m, Index i) noexcept nogil:
@@ -191,23 +220,34 @@ cdef inline void prefetch_sparse(RowProducts m, Index j) noexcept nogil:
     cdef Index e = m.starts[j]
     prefetch(&m.indices[e], 0)
     prefetch(&m.indices[e], 60)
-    prefetch(&m.data[e], 0)
-    prefetch(&m.data[e], 64)
-    prefetch(&m.data[e], 120)
+    if not m.is_binary:
+        prefetch(&m.data[e], 0)
+        prefetch(&m.data[e], 64)
+        prefetch(&m.data[e], 120)
 
 
 cdef inline double sparse_dot(RowProducts m, Index j, const double[::1] v) noexcept nogil:
     cdef Index e = m.starts[j], stop = m.starts[j + 1]
     cdef double even = 0, odd = 0
-    while True:  # two exits keep the compiler from vectorising
-        if e == stop:
-            break
-        even += m.data[e] * v[m.indices[e]]
-        if e + 1 == stop:
-            break
-        odd += m.data[e + 1] * v[m.indices[e + 1]]
+    if (stop - e) & 1:
+        odd = v[m.indices[e]] if m.is_binary else m.data[e] * v[m.indices[e]]
+        e += 1
+    while e != stop:
+        if m.is_binary:
+            even += v[m.indices[e]]
+            odd += v[m.indices[e + 1]]
+        else:
+            even += m.data[e] * v[m.indices[e]]
+            odd += m.data[e + 1] * v[m.indices[e + 1]]
         e += 2
+        keep_scalar()
     return even + odd
+
+
+cdef inline void add_point(RowProducts m, Index j, double weight, double[::1] total) noexcept nogil:
+    cdef Index e
+    for e in range(m.starts[j], m.starts[j + 1]):
+        total[m.indices[e]] += weight if m.is_binary else weight * m.data[e]
 
 
 cdef void sparse_times(RowProducts m, const Index[::1] rows, const double[::1] v, double[::1] out) noexcept nogil:
@@ -218,38 +258,32 @@ cdef void sparse_times(RowProducts m, const Index[::1] rows, const double[::1] v
 
 
 cdef void sparse_add(RowProducts m, Index* points, double* scale, Index count, double[::1] total) noexcept nogil:
-    cdef Index k, e
-    cdef double weight
+    cdef Index k
     for k in range(count):
         prefetch_sparse(m, points[min(k + AHEAD, count - 1)])
-        weight = scale[k]
-        for e in range(m.starts[points[k]], m.starts[points[k] + 1]):
-            total[m.indices[e]] += weight * m.data[e]
+        add_point(m, points[k], scale[k], total)
 
 
 cdef void inner_products(
     RowProducts m, const Index[::1] rows, const Index[::1] others, double[:, ::1] spread, double[:, ::1] out
 ) noexcept nogil:
-    cdef Index group, first, count, k, j, e, f, column
-    cdef double s0, s1, s2, s3, x
-    cdef double sums[4]
-    for group in range((rows.shape[0] + 3) // 4):
-        first = 4 * group
-        count = min(4, rows.shape[0] - first)
+    cdef Index group, first, count, k, j, e, column
+    cdef double sums[LANES]
+    for group in range((rows.shape[0] + LANES - 1) // LANES):
+        first = LANES * group
+        count = min(<Index>LANES, rows.shape[0] - first)
         for k in range(count):
             j = point_of(m, rows[first + k])
             for e in range(m.starts[j], m.starts[j + 1]):
                 spread[m.indices[e], k] = m.sign[rows[first + k]] * m.data[e]
         for column in range(others.shape[0]):
             j = point_of(m, others[column])
-            s0 = s1 = s2 = s3 = 0
-            for e in range(m.starts[j], m.starts[j + 1]):
-                f, x = m.indices[e], m.data[e]
-                s0 += x * spread[f, 0]
-                s1 += x * spread[f, 1]
-                s2 += x * spread[f, 2]
-                s3 += x * spread[f, 3]
-            sums[0], sums[1], sums[2], sums[3] = s0, s1, s2, s3
+            e = m.starts[j]
+            if e == m.starts[j + 1]:
+                for k in range(count):
+                    out[first + k, column] = 0
+                continue
+            sum_lines(&m.data[e], &m.indices[e], m.starts[j + 1] - e, &spread[0, 0], sums)
             for k in range(count):
                 out[first + k, column] = m.sign[others[column]] * sums[k]
         for k in range(count):

@@ -1,16 +1,20 @@
 from formulations.numerics.arrays import Array
 
-WORKING: float
-
-def step(
-    v: Array, direction: Array, gradient: Array, features: int,
-    z: Array, u: Array, rate: Array, change: Array, band: float,
-) -> tuple[float, float, float, bool]: ...  # fmt: skip
-def move(
-    r: Array, z: Array, alpha: Array, centre: Array, u: Array, rate: Array, r_screened: Array, change: Array, t: float
-) -> tuple[Array, int, float, float]: ...
-def near_rows(clearance: Array, lengths: Array, distance: float, band: float) -> Array: ...
-def screen(
-    near: Array, r: Array, alpha: Array, centre: Array, u: Array,
-    clearance: Array, never_screen: Array, sigma: float, band: float,
-) -> tuple[Array, float]: ...  # fmt: skip
+class WorkingRows:
+    count: int
+    free_count: int
+    drift: float
+    squared_move: float
+    def __init__(
+        self, indices: Array, values: Array, v: Array, features: int,
+        all_r: Array, all_alpha: Array, all_centre: Array, all_u: Array, all_d: Array,
+    ) -> None: ...  # fmt: skip
+    def advance(
+        self, direction: Array, gradient: Array, change: Array, band: float
+    ) -> tuple[float, float, bool] | None: ...
+    def update_multipliers(self, sigma: float) -> Array: ...
+    def recentre(self) -> float: ...
+    def write_back(self) -> None: ...
+    def find_near(self, lengths: Array, distance: float, band: float, with_working: bool) -> Array: ...
+    def select(self, sigma: float, band: float) -> float: ...
+    def keep_free(self) -> None: ...

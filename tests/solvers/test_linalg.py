@@ -81,7 +81,7 @@ def test_screening_finds_every_row_near_its_margin_without_reading_them_all(monk
         screened_out = np.setdiff1d(np.arange(2000), iterate.working)
         iterate.v += 0.02 * rng.normal(size=4)
         r = 1 - y * (X @ iterate.w + iterate.b)
-        iterate.r = r[iterate.working]
+        iterate.r[:] = r[iterate.working]
         violations = np.where(iterate.all_alpha == 0, r, -r)[screened_out]
         assert iterate.screen(0.05) == pytest.approx(max(violations.max(), 0.0))
         assert np.isin(np.flatnonzero(np.abs(r) < 0.05), iterate.working).all()

@@ -169,7 +169,7 @@ def _conjugate_gradients(
     form = rows.form
     d = rows.features
     c = form.c[F]
-    preconditioner = 1 / (form.space.diagonal()[form.points(F)] + 1 / rate)
+    preconditioner = 1 / (rows.squared_lengths[F] + 1 / rate)
     flat = diagonal[d:] > 0
     if form.coupled:
         root = np.sqrt(preconditioner)

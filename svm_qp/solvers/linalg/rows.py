@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from formulations.numerics.arrays import Array, entries_per_row, spans
 from formulations.standard_form.form import Candidate, StandardForm
-from svm_qp.compiled.row_products import RowProducts
+from svm_qp.compiled.row_products import RowProducts, without_empty_columns
 from svm_qp.runtime import threads
 from svm_qp.solvers.linalg.compressed_rows import compressed
 
@@ -37,7 +37,7 @@ class Rows:
         data, indices, starts = compressed(X) if self.sparse else np.zeros((3, 0))
         indices = indices.view(np.intc)
         if self.sparse and X.shape[1] > 150:
-            self.used, indices = _without_empty_columns(indices, X.shape[1])
+            self.used, indices = without_empty_columns(indices, X.shape[1])
         self.features = len(self.used)
         self.size = self.features + len(form.q)
         self.entries = len(data) / X.shape[0] if self.sparse else self.features
@@ -103,11 +103,3 @@ class Rows:
             return self.products.sparse_gram(rows, others)
         points, sign = self.form.points, self.form.sign
         return np.asarray(self.X[points(rows)] @ self.X[points(others)].T * np.outer(sign[rows], sign[others]))
-
-
-def _without_empty_columns(indices: Array, width: int) -> tuple[Array, Array]:
-    """Return the columns that have an entry, or else the first, and the indices renumbered among them."""
-    is_used = np.zeros(width, dtype=bool)
-    is_used[indices if len(indices) else 0] = True
-    used = np.flatnonzero(is_used)
-    return used, indices if len(used) == width else (np.cumsum(is_used, dtype=np.intc) - 1).take(indices)

@@ -9,7 +9,7 @@ Each outer iteration minimises over v = (w, b) the piecewise quadratic whose gra
 It then makes these multipliers the new centre, and raises the penalty parameter sigma.
 
 The mathematics is that of `finish.proximal`, and the code is separate because the two make opposite trades. That one
-solves every subproblem exactly, on all rows of any space, and compiles nothing. This one is for a cold start on much
+solves every subproblem exactly, on all rows of any space, and in NumPy alone. This one is for a cold start on much
 data: it screens out rows, updates Newton's matrix, and solves each subproblem only as well as the outer progress needs.
 
 Sources: Rockafellar (1976), Augmented Lagrangians and applications of the proximal point algorithm in convex
@@ -149,9 +149,10 @@ class _AugmentedLagrangian:
         iterate = self.iterate
         self.budget.spend()
         gradient = iterate.gradient()
+        predicted_gradient = gradient.copy()
         unclipped = iterate.centre.copy()
         unclipped[was_free] = iterate.z[was_free]
-        predicted_gradient = iterate.rows.add(iterate.working, iterate.alpha - unclipped, gradient.copy())
+        iterate.rows.add(iterate.working, iterate.alpha - unclipped, predicted_gradient)
         iterate.advance(self._newton_direction(was_free, predicted_gradient, _FORCING), gradient)
 
     def _minimise(self, forcing: float, max_steps: int) -> None:
@@ -159,14 +160,14 @@ class _AugmentedLagrangian:
         iterate = self.iterate
         for _ in range(max_steps):
             self.budget.spend()
-            if 3 * iterate.drift > iterate.band:
+            if 3 * iterate.loops.drift > iterate.band:
                 iterate.widen_band()
             iterate.minimise_flat_intercepts()
             gradient = iterate.gradient()
             direction = self._newton_direction(iterate.free, gradient, forcing)
             if not iterate.advance(direction, gradient):
                 break
-            if iterate.decrement <= 0.1 * iterate.squared_move / iterate.sigma:
+            if iterate.decrement <= 0.1 * iterate.loops.squared_move / iterate.sigma:
                 break
 
     def _newton_direction(self, free: Array, gradient: Array, forcing: float) -> Array:

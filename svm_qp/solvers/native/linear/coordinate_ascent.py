@@ -26,7 +26,7 @@ def coordinate_ascent(rows: Rows, v: Array, alpha: Array, passes: float, setting
     curvature = np.maximum(lengths + form.d + (penalties * form.c**2).sum(axis=1), 1e-9 * penalty)
     v[: rows.features] = rows.add(all_rows, alpha, np.zeros(rows.size))[: rows.features]
     imbalance = -form.imbalance(alpha).value
-    coefficients = (np.array(form.p), np.array(form.u), np.array(form.d), curvature)
+    coefficients = np.column_stack([form.p, form.u, form.d, 1 / curvature])
     random = np.random.default_rng(0)
     active = all_rows
     violation = np.inf
@@ -36,7 +36,7 @@ def coordinate_ascent(rows: Rows, v: Array, alpha: Array, passes: float, setting
             active = all_rows
         work += len(active)
         active = random.permutation(active)
-        kept, violation = rows.products.ascend(*coefficients, active, v, alpha, penalties, imbalance, violation)
+        kept, violation = rows.products.ascend(coefficients, active, v, alpha, penalties, imbalance, violation)
         active = active[:kept]
         v[rows.features :] += penalties * imbalance
         if work > passes * len(alpha) or violation < 1e-4 * np.abs(form.p[:1]).max() or settings.expired:

@@ -12,7 +12,7 @@ import numpy as np
 
 from formulations.numerics.arrays import Array
 from formulations.standard_form.form import Candidate
-from svm_qp.compiled import working_rows
+from svm_qp.compiled.working_rows import WorkingRows
 from svm_qp.solvers.linalg.coupling import InterceptBasis
 from svm_qp.solvers.linalg.rows import Rows
 
@@ -21,25 +21,18 @@ class Iterate:
     """v = (w, b), and alpha_i = clip(z_i, 0, u_i) with z_i = (centre_i + sigma r_i) / (1 + sigma d_i).
 
     Arrays named `all_...` have an entry for every row. r, z, alpha, centre, u and rate have one for each working row.
+    The compiled `loops` share these arrays and v, so all are changed in place.
 
     Attributes:
         working: The rows that are not screened out.
-        free: The positions in `working` of the free rows.
         rate: dz_i / dr_i.
         total: sum_i alpha_i (a_i, c_i), over all rows.
         band: The band of the last screening; infinite if no row is screened out.
-        drift: The root mean square change of the working residuals since then. It stands in for that of the others.
         decrement: Minus the slope at the start of the last step.
-        squared_move: |alpha - centre|^2 after that step.
         path_length: The sum of the root mean square changes over the steps since the caller last set it to 0.
-        never_screen: Which rows were once screened out wrongly.
-        clearance: For each screened-out row, a lower bound on the change in its residual that would have freed it at
-            the last screening.
+        loops: They also keep `squared_move`, which is |alpha - centre|^2, and `drift`, the root mean square change of
+            the working residuals since the last screening. That stands in for the change of the others.
     """
-
-    alpha: Array
-    centre: Array
-    u: Array
 
     def __init__(self, rows: Rows, v: Array, centre: Array, sigma: float, unit: float, band: float = np.inf) -> None:
         """`unit` is the size of a typical residual."""
@@ -51,20 +44,26 @@ class Iterate:
         self.path_length = 0.0
         self.target_scale = form.target_size or 1e-6 * unit
         all_rows = np.arange(len(form))
-        self.all_p = np.array(form.p)
-        self.all_u = np.array(form.u)
-        self.all_centre = centre
-        r = self.all_p - rows.times(all_rows, v) if v.any() else self.all_p
-        damping = 1 + sigma * form.d if len(form.curved) else 1
-        self.all_alpha = np.clip((centre + sigma * r) / damping, 0, self.all_u)
+        self.all_p = form.p
+        self.all_r = form.p - rows.times(all_rows, v) if v.any() else np.array(form.p)
+        all_u, all_d = np.ascontiguousarray(form.u), np.ascontiguousarray(form.d if len(form.curved) else ())
+        z = centre + sigma * self.all_r
+        self.all_alpha = np.minimum(np.maximum(z / (1 + sigma * all_d) if len(all_d) else z, 0.0), all_u)
         self.total = rows.add(all_rows, self.all_alpha, np.zeros(rows.size))
-        self.never_screen = np.zeros(len(form), dtype=np.uint8)
-        self.clearance = np.full(len(form), working_rows.WORKING)
+        self._indices, self._values = np.empty((2, len(form)), np.intp), np.empty((6, len(form)))
+        self.loops = WorkingRows(
+            self._indices, self._values, v, rows.features, self.all_r, self.all_alpha, centre, all_u, all_d
+        )
         self.c_is_full = bool(form.c.all()) and not form.coupled
-        self._select_working_rows(all_rows, r, band)
+        self._select_working_rows(band)
         self.update_multipliers()
 
     # What can be read from the state.
+
+    @property
+    def free(self) -> Array:
+        """The positions in `working` of the free rows, until the next step."""
+        return self._indices[1, : self.loops.free_count]
 
     @property
     def w(self) -> Array:
@@ -78,7 +77,10 @@ class Iterate:
 
     def gradient(self) -> Array:
         """w - sum_i alpha_i a_i, and q - sum_i alpha_i c_i."""
-        return np.concatenate((self.w, self.form.q)) - self.total
+        gradient = self.v.copy()
+        gradient[self.rows.features :] = self.form.q
+        gradient -= self.total
+        return gradient
 
     def flat_intercepts(self, free: Array) -> Array | None:
         """Which intercepts none of these working rows involves, so that Newton's matrix has no curvature there.
@@ -100,7 +102,7 @@ class Iterate:
 
     def estimate_gap(self) -> float:
         """The relative duality gap, as far as the working rows show it."""
-        self._write_back()
+        self.loops.write_back()
         dual_gradient = self.r - self.form.d[self.working] * self.alpha
         room = np.where(np.isinf(self.u), self.alpha, self.u - self.alpha)
         objective = abs(self.all_p @ self.all_alpha - self.w @ self.w / 2)
@@ -108,7 +110,7 @@ class Iterate:
 
     def candidate(self) -> Candidate:
         """The present point, in the terms of the form."""
-        self._write_back()
+        self.loops.write_back()
         w = np.bincount(self.rows.used, self.w, self.form.space.dimension)
         return Candidate(self.all_alpha.copy(), w, self.b.copy())
 
@@ -118,14 +120,14 @@ class Iterate:
         """Move to the minimum along a direction. False if the step stayed on one quadratic piece, uncut."""
         self.steps += 1
         change = self.rows.times(self.working, direction)
-        self.decrement, t, distance, cut_short = working_rows.step(
-            self.v, direction, gradient, self.rows.features, self.z, self.u, self.rate, change, self.band
-        )
-        if t == 0:
+        step = self.loops.advance(direction, gradient, change, self.band)
+        if step is None:
+            self.decrement = 0.0
             return False
-        crossings = self._move(change, t)
+        self.decrement, distance, has_left_piece = step
+        self.rows.add(self.working, change, self.total)  # by now it is the change of alpha
         self.path_length += distance
-        return bool(crossings or cut_short)
+        return has_left_piece
 
     def minimise_flat_intercepts(self) -> None:
         """Minimise along each flat intercept alone, over all the rows, until one is free or the equality holds."""
@@ -135,7 +137,7 @@ class Iterate:
         if (flat := self.flat_intercepts(self.free)) is None:
             return
         for k in np.flatnonzero(flat):
-            self._write_back()
+            self.loops.write_back()
             imbalance = self.form.imbalance(self.all_alpha)
             unmet = imbalance.value[k] if abs(imbalance.value[k]) > imbalance.error[k] else 0.0
             place = self.rows.features + k
@@ -152,7 +154,7 @@ class Iterate:
             basis = InterceptBasis(self.form, self.working[self.free])
             if basis.basic.all():
                 return
-            self._write_back()
+            self.loops.write_back()
             imbalance = self.form.imbalance(self.all_alpha)
             self.total[self.rows.features :] = self.form.q - imbalance.value
             db = basis.flat_descent(imbalance)
@@ -165,27 +167,11 @@ class Iterate:
 
     def recentre(self) -> float:
         """Make alpha the centre. Returns how far that moves it, over sigma, which is the worst KKT violation."""
-        violation = np.abs(self.alpha - self.centre).max(initial=0.0) / self.sigma
-        self.centre = self.alpha.copy()
-        return float(violation)
+        return self.loops.recentre() / self.sigma
 
     def update_multipliers(self) -> None:
         """Compute z and alpha again, after a change of the centre, of sigma or of the working rows."""
-        self.rate = np.full(len(self.working), self.sigma)
-        self.z = self.centre + self.sigma * self.r
-        if len(self.form.curved):
-            damping = 1 + self.sigma * self.form.d[self.working]
-            self.rate = self.rate / damping
-            self.z = self.z / damping
-        self._move(np.zeros(len(self.z)), 0.0)  # a step of length 0 clips z and finds the free rows
-
-    def _move(self, change: Array, t: float) -> int:
-        """Lower the residuals by t change, which is then overwritten. Returns how many z cross a bound."""
-        self.free, crossings, self.drift, self.squared_move = working_rows.move(
-            self.r, self.z, self.alpha, self.centre, self.u, self.rate, self.r_screened, change, t
-        )
-        self.rows.add(self.working, change, self.total)
-        return crossings
+        self.rows.add(self.working, self.loops.update_multipliers(self.sigma), self.total)
 
     # Screening.
 
@@ -194,21 +180,13 @@ class Iterate:
 
         Returns the worst violation among the rows that were screened out. Call `update_multipliers` next.
         """
-        self._write_back()
-        if self.band < np.inf:
-            distance = float(np.linalg.norm(self.v - self.v_screened))
-            near = working_rows.near_rows(self.clearance, self.rows.lengths, distance, band)
-        else:
-            near = np.flatnonzero(self.clearance <= band)
-        if len(self.working) < len(self.form) / 16 or band < 1e-3 * self.target_scale:
-            r = self.all_p[near] - self.rows.times(near, self.v)  # this clears the working rows' rounding too
-        else:
-            is_working = self.clearance[near] == working_rows.WORKING
-            others = np.flatnonzero(~is_working)
-            r = np.empty(len(near))
-            r[np.flatnonzero(is_working)] = self.r
-            r[others] = self.all_p[near[others]] - self.rows.times(near[others], self.v)
-        return self._select_working_rows(near, r, band)
+        self.loops.write_back()
+        distance = float(np.linalg.norm(self.v - self.v_screened))
+        # Where it costs little or matters, the working rows' residuals are cleared of their rounding too.
+        with_working = len(self.working) < len(self.form) / 16 or band < 1e-3 * self.target_scale
+        stale = self.loops.find_near(self.rows.lengths, distance, band, with_working)
+        self.all_r[stale] = self.all_p[stale] - self.rows.times(stale, self.v)
+        return self._select_working_rows(band)
 
     def widen_band(self) -> None:
         """Screen with a wider band, and backtrack if a screened-out row now violates its KKT condition."""
@@ -219,31 +197,19 @@ class Iterate:
 
     def bound_row_visits(self) -> int:
         """About how often rows at a bound have been read since the last screening, which a new one might save."""
-        return (self.steps + 2 - self.steps_screened) * (len(self.working) - len(self.free))
+        return (self.steps + 2 - self.steps_screened) * (self.loops.count - self.loops.free_count)
 
-    def _select_working_rows(self, near: Array, r: Array, band: float) -> float:
-        """Choose among the rows `near`, whose residuals are r."""
-        gradient = r - self.form.d[near] * self.all_alpha[near] if len(self.form.huber) else r  # only bounds matter
-        all_rows = (self.all_alpha, self.all_centre, self.all_u, self.clearance, self.never_screen)
-        kept, missed = working_rows.screen(near, gradient, *all_rows, self.sigma, band)
-        self._work_on(near[kept], r[kept])
-        self.band = band if len(kept) < len(self.form) else np.inf
+    def _select_working_rows(self, band: float) -> float:
+        missed = self.loops.select(self.sigma, band)
+        self._view_working_rows()
+        self.band = band if len(self.working) < len(self.form) else np.inf
         self.steps_screened = self.steps
         self.v_screened = self.v.copy()
-        self.drift = 0.0
-        return float(missed)
+        return missed
 
-    def _work_on(self, working: Array, r: Array) -> None:
-        self.working = working
-        self.r = r
-        self.r_screened = r.copy()
-        self.alpha = self.all_alpha[working]
-        self.centre = self.all_centre[working]
-        self.u = self.all_u[working]
-
-    def _write_back(self) -> None:
-        self.all_alpha[self.working] = self.alpha
-        self.all_centre[self.working] = self.centre
+    def _view_working_rows(self) -> None:
+        self.working = self._indices[0, : self.loops.count]
+        self.r, self.z, self.alpha, self.centre, self.u, self.rate = self._values[:, : self.loops.count]
 
     # Iterative refinement.
 
@@ -251,25 +217,23 @@ class Iterate:
         """Put multipliers that are all but at a bound on it, and work on the free rows alone."""
         near = 1e-8 * np.minimum(self.u, self.alpha.max(initial=0.0))
         snapped = np.where(self.alpha <= near, 0.0, np.where(self.alpha >= self.u - near, self.u, self.alpha))
-        self.alpha = self.centre = snapped
-        self._write_back()
-        free = (snapped > 0) & (snapped < self.u)
-        self.clearance[self.working[~free]] = 0.0
-        self._work_on(self.working[free], self.r[free])
+        self.alpha[:] = self.centre[:] = snapped
+        self.loops.write_back()
+        self.loops.keep_free()
+        self._view_working_rows()
         self.band = np.inf
-        support = np.flatnonzero(self.all_alpha > 0)
-        self.total = self.rows.add(support, self.all_alpha[support], np.zeros(self.rows.size))
+        self.total = self.rows.add(np.arange(len(self.form)), self.all_alpha, np.zeros(self.rows.size))
 
     def step_to_bound(self, move: Array) -> None:
         """A ratio test: carry the centre along a move that leaves v as it is, until a multiplier reaches its bound."""
         moving = np.flatnonzero(move)
         ratios = np.where(move < 0, self.alpha, self.u - self.alpha)[moving] / np.abs(move[moving])
         if np.isfinite(length := ratios.min()):
-            self.centre = np.clip(self.alpha + length * move, 0, self.u)
+            self.centre[:] = np.clip(self.alpha + length * move, 0, self.u)
 
     def recompute_residuals(self) -> None:
         """Clear the rounding that many small updates have left in the residuals and the equalities."""
-        self._write_back()
-        self.r = self.all_p[self.working] - self.rows.times(self.working, self.v)
+        self.loops.write_back()
+        self.r[:] = self.all_p[self.working] - self.rows.times(self.working, self.v)
         self.total[self.rows.features :] = self.form.q - self.form.imbalance(self.all_alpha).value
         self.update_multipliers()

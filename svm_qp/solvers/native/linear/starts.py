@@ -12,7 +12,6 @@ from svm_qp.solvers.linalg.rows import Rows
 from svm_qp.solvers.native.budget import Budget
 from svm_qp.solvers.native.linear.coordinate_ascent import coordinate_ascent
 from svm_qp.solvers.native.linear.iterate import Iterate
-from svm_qp.solvers.spaces import CachedFeatureSpace
 
 _SUBSAMPLING = 8
 """A subsample has one row in so many."""
@@ -27,7 +26,7 @@ def first_iterate(
 ) -> Iterate:
     """From the given start, or coordinate ascent if the rows are wide, or a subsample if they are many, or 0."""
     rows = Rows(form)
-    mean_square, bound, unit = _typical_sizes(form)
+    mean_square, bound, unit = _typical_sizes(rows)
     v = np.zeros(rows.size)
     alpha = np.zeros(len(form))
     sigma = min(0.9 * bound / unit, _MOST_STIFFNESS / mean_square)
@@ -49,11 +48,13 @@ def first_iterate(
     return Iterate(rows, v, alpha, sigma, unit)
 
 
-def _typical_sizes(form: StandardForm) -> tuple[float, float, float]:
+def _typical_sizes(rows: Rows) -> tuple[float, float, float]:
     """Those of |a_i|^2, of u_i and of a residual, from about 200 rows."""
+    form = rows.form
     some = slice(0, len(form) - len(form.side_rows), 1 + len(form) // 200)
-    mean_square = float(form.space.diagonal(form.points(np.arange(some.start, some.stop, some.step))).mean()) or 1.0
-    bound = float(np.median(form.u[some]))
+    mean_square = float(rows.squared_lengths[some].mean()) or 1.0
+    bounds = np.sort(form.u[some])
+    bound = float(bounds[(len(bounds) - 1) // 2] + bounds[len(bounds) // 2]) / 2  # the median
     # A residual is as large as the targets, or without any, as the scores that the equalities force.
     forced = mean_square * (np.abs(form.q).sum() * min(bound, 1.0)) ** 0.5
     return mean_square, bound, float(np.ptp(form.p[some]) / 2 or form.target_size or forced or 1.0)
@@ -67,7 +68,7 @@ def _subsample(form: StandardForm) -> StandardForm | None:
     # Weighted to stand for all, few rows overfit. But an equality's q and a side row's multiplier need the full scale.
     weight = len(form) / len(kept) if form.q.any() or len(form.side_rows) else 1.0
     subsample = StandardForm(
-        space=CachedFeatureSpace(FeatureSpace(rows_at(form.space.X, form.points(kept)))),
+        space=FeatureSpace(rows_at(form.space.X, form.points(kept))),
         point=None,
         sign=form.sign[kept],
         p=form.p[kept],
