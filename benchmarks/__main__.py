@@ -16,6 +16,7 @@ PARTS = {
     "grid": "grid",
     "middle": "middle",
     "linear": "linear",
+    "sparse": "sparse",
     "rbf": "rbf",
     "constrained": "linear",
     "custom": "custom",

@@ -188,8 +188,8 @@ class FeatureSpace(Named, Space):
             terms = np.diff(M.indptr) if sp.issparse(M) else M.shape[1]
         unsigned = sp.issparse(M) and self._is_unsigned
         times = np.vecdot if v.ndim == 2 else operator.matmul
-        size = times(M if unsigned else abs(M), np.abs(v))
-        return Measured(times(M, v), ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
+        value, size = times(M, v), times(M if unsigned else abs(M), np.abs(v))
+        return Measured(value, ((terms + 1) / 2 + self.relative_error) * EPS * size, size)
 
 
 def _joined(parts: list[Measured]) -> Measured:

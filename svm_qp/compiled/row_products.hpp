@@ -54,3 +54,27 @@ static inline void sum_lines(const double* weights, const int* chosen, std::ptrd
         std::memcpy(sums + g * per_pack, &x, sizeof x);
     }
 }
+
+// sums[k] = rows[k] . v for k < 4, where each has n entries.
+static inline void four_dots(const double* const* rows, const double* v, std::ptrdiff_t n, double* sums) {
+    Doubles total[4] = {}, x, w;
+    std::ptrdiff_t f = 0;
+    for (; f + per_pack <= n; f += per_pack) {
+        std::memcpy(&w, v + f, sizeof w);
+        for (int k = 0; k < 4; k++) {
+            std::memcpy(&x, rows[k] + f, sizeof x);
+            total[k] += x * w;
+        }
+    }
+    for (int k = 0; k < 4; k++) {
+#if defined(__GNUC__)
+        sums[k] = (total[k][0] + total[k][2]) + (total[k][1] + total[k][3]);
+#else
+        sums[k] = total[k];
+#endif
+    }
+    for (; f < n; f++) {
+        for (int k = 0; k < 4; k++) sums[k] += rows[k][f] * v[f];
+        keep_scalar();
+    }
+}

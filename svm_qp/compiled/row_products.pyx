@@ -15,6 +15,7 @@ cdef extern from "row_products.hpp" nogil:
     void prefetch(const void* start, Py_ssize_t bytes)
     void add_tile(const double* weighted, const double* rows, Py_ssize_t count, Py_ssize_t width, double* sums)
     void sum_lines(const double* weights, const int* chosen, Py_ssize_t count, const double* lines, double* sums)
+    void four_dots(const double** rows, const double* v, Py_ssize_t n, double* sums)
     void keep_scalar()
     void* borrowed "BORROWED"(RowProducts products)
 
@@ -304,26 +305,20 @@ cdef inline void prefetch_dense(RowProducts m, Index j) noexcept nogil:
 
 
 cdef void dense_times(RowProducts m, const Index[::1] rows, const double[::1] v, double[::1] out) noexcept nogil:
-    cdef Index group, k, k1, k2, k3, j0, j1, j2, j3, f, ahead, n = rows.shape[0], last = n - 1
-    cdef double s0, s1, s2, s3
+    cdef Index group, k, line, ahead, n = rows.shape[0]
+    cdef const double* points[4]
+    cdef double scores[4]
     cdef bint is_scattered = m.X.shape[0] * m.features > ENTRIES_IN_CACHE and 3 * n < 2 * m.X.shape[0]
     for group in range((n + 3) // 4):
         k = 4 * group
         if is_scattered:
             for ahead in range(k + AHEAD, min(k + AHEAD + 4, n)):
                 prefetch_dense(m, point_of(m, rows[ahead]))
-                prefetch(&m.sign[rows[ahead]], 0)
-        k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
-        j0, j1, j2, j3 = point_of(m, rows[k]), point_of(m, rows[k1]), point_of(m, rows[k2]), point_of(m, rows[k3])
-        s0 = s1 = s2 = s3 = 0
-        for f in range(m.features):
-            s0 += m.X[j0, f] * v[f]
-            s1 += m.X[j1, f] * v[f]
-            s2 += m.X[j2, f] * v[f]
-            s3 += m.X[j3, f] * v[f]
-        out[k], out[k1], out[k2], out[k3] = s0, s1, s2, s3
-    for k in range(n):
-        out[k] = completed(m, rows[k], out[k], v)
+        for line in range(4):
+            points[line] = &m.X[point_of(m, rows[min(k + line, n - 1)]), 0]
+        four_dots(points, &v[0], m.features, scores)
+        for line in range(min(4, n - k)):
+            out[k + line] = completed(m, rows[k + line], scores[line], v)
 
 
 cdef void dense_add(RowProducts m, Index* points, double* scale, Index count, double[::1] total) noexcept nogil:

@@ -57,6 +57,8 @@ class Verdict:
     r: Measured
     certificate: Certificate
     square: float | None = None
+    passes: tuple[Measured, Measured] | None = None
+    """The scores of w, and sum_i alpha_i a_i, which the finish then need not compute again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,7 @@ class Verdicts:
     r: Measured
     certificates: list[Certificate]
     square: float | None = None  # of a set of one
+    passes: tuple[Measured, Measured] | None = None  # likewise
 
     def __len__(self) -> int:
         return len(self.certificates)
@@ -75,7 +78,8 @@ class Verdicts:
     def __getitem__(self, k: int) -> Verdict:
         at = self.forms.rows[k]
         r = self.r if len(self) == 1 else Measured(self.r.value[at], self.r.error[at], self.r.size[at])
-        return Verdict(self.forms[k], self.forms.part(self.candidate, k), r, self.certificates[k], self.square)
+        candidate = self.forms.part(self.candidate, k)
+        return Verdict(self.forms[k], candidate, r, self.certificates[k], self.square, self.passes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +111,8 @@ def check(forms: Forms, candidate: Candidate, tol: float, repair: Repair | None 
         v = form.space.measure_combination(form.beta(candidate.alpha))
         if candidate.w is None:
             candidate = Candidate(candidate.alpha, v.value, candidate.b)
-        r, cost = _evaluate(forms, candidate.w, candidate.b)
+        scores = form.space.measure_scores(candidate.w)
+        r, cost = _evaluate(forms, candidate.w, candidate.b, scores)
         imbalance = forms.imbalance(candidate.alpha)
         gaps = row_gaps(form, r.value, candidate.alpha)
 
@@ -156,7 +161,14 @@ def check(forms: Forms, candidate: Candidate, tol: float, repair: Repair | None 
                 certificate = shift.charged(certificate, forms[k], forms.part(candidate, k), r.value[rows[k]])
         certificates.append(certificate)
     has_square = len(forms) == 1 and type(form.penalty) is Penalty
-    return Verdicts(forms, candidate, r, certificates, 2 * np.asarray(cost.value).item() if has_square else None)
+    return Verdicts(
+        forms,
+        candidate,
+        r,
+        certificates,
+        2 * np.asarray(cost.value).item() if has_square else None,
+        (scores, v) if len(forms) == 1 else None,
+    )
 
 
 def finite_part(candidate: Candidate) -> Candidate:
@@ -179,10 +191,9 @@ def _with_cause(certificate: Certificate, is_primal_feasible: bool) -> Certifica
 # The primal side.
 
 
-def _evaluate(forms: Forms, w: Array, b: Array) -> tuple[Measured, Measured]:
-    """The residuals at (w, b) and the penalty's cost of w, from one pass over the points."""
+def _evaluate(forms: Forms, w: Array, b: Array, scores: Measured) -> tuple[Measured, Measured]:
+    """The residuals at (w, b) and the penalty's cost of w, from the scores of w."""
     form = forms.joined
-    scores = form.space.measure_scores(w)
     if type(form.penalty) is not Penalty:
         return forms.residuals(w, b, scores), form.penalty.cost(form.space, w)
     square = form.space.measure_square(Measured.exact(w), scores)
@@ -199,7 +210,7 @@ def _upper_bounds(
     form, rows = forms.joined, forms.rows
     moved = 0.0
     if point.w is not candidate.w or point.b is not candidate.b:
-        r, cost = _evaluate(forms, point.w, point.b)
+        r, cost = _evaluate(forms, point.w, point.b, form.space.measure_scores(point.w))
         moved = primal_distance(form, candidate, Candidate(None, point.w, point.b))
     if point.correction is None:
         prices = forms.q * point.b.reshape(forms.q.shape)

@@ -21,7 +21,7 @@ from formulations.kernels.standard import is_plain_rbf
 from formulations.numerics.arrays import EPS, Array, Index, Matrix, column_maxima, dense, first_copies, rows_at
 from formulations.numerics.rounding import Measured
 from formulations.standard_form.feature_space import FeatureSpace
-from formulations.standard_form.form import StandardForm
+from formulations.standard_form.form import Candidate, StandardForm
 from formulations.standard_form.kernel_space import KernelSpace
 from formulations.standard_form.space import Space
 from svm_qp.runtime import interrupts, limits, threads
@@ -47,6 +47,13 @@ def working_space(space: Space) -> Space:
         elif type(space) is FeatureSpace:
             _working[space] = CachedFeatureSpace(space)
     return _working.get(space, space)
+
+
+def remember(form: StandardForm, point: Candidate, scores: Measured, combination: Measured) -> None:
+    """Give the solvers' space the checker's two passes over explicit features at this point."""
+    if form.space.explicit and isinstance(space := working_space(form.space), CachedFeatureSpace):
+        space._recent_scores.get(point.w, lambda _: scores)
+        space._recent_combination.get(form.beta(point.alpha), lambda _: combination)
 
 
 class Recent:

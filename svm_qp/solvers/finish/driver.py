@@ -16,7 +16,7 @@ from svm_qp.solvers.finish.refinement import refined
 from svm_qp.solvers.finish.repair import is_limited_by_rounding, judge, within_bounds
 from svm_qp.solvers.finish.rescaling import find_rescaled
 from svm_qp.solvers.linalg.kkt import TooLargeError
-from svm_qp.solvers.spaces import working
+from svm_qp.solvers.spaces import remember, working
 
 Outcome = Literal["settled", "unsettled", "too large", "off"]
 
@@ -60,6 +60,8 @@ def _search(raw: Verdict, deadline: float) -> tuple[Verdict, Outcome]:
     find = _SEARCHES.get(type(raw.form.penalty))
     if find is None:
         return raw, "off"
+    if raw.passes:
+        remember(raw.form, raw.candidate, *raw.passes)
     best = raw
     form = raw.form
     while True:

@@ -50,6 +50,8 @@ class UpdatedCholesky:
 
     def _update(self, changed: Array, change: Array) -> bool:
         """Rotate these changes of weight into the factor. Returns whether it has kept enough digits."""
+        if len(changed) == 0:
+            return True
         return factor_updates.update(self.upper, self.rows.products.block(changed, np.sqrt(np.abs(change))), change)
 
     def _factorise(self, F: Array, weights: Array, diagonal: Array) -> None:
