@@ -161,14 +161,8 @@ def check(forms: Forms, candidate: Candidate, tol: float, repair: Repair | None 
                 certificate = shift.charged(certificate, forms[k], forms.part(candidate, k), r.value[rows[k]])
         certificates.append(certificate)
     has_square = len(forms) == 1 and type(form.penalty) is Penalty
-    return Verdicts(
-        forms,
-        candidate,
-        r,
-        certificates,
-        2 * np.asarray(cost.value).item() if has_square else None,
-        (scores, v) if len(forms) == 1 else None,
-    )
+    square = 2 * np.asarray(cost.value).item() if has_square else None
+    return Verdicts(forms, candidate, r, certificates, square, (scores, v) if len(forms) == 1 else None)
 
 
 def finite_part(candidate: Candidate) -> Candidate:

@@ -72,14 +72,22 @@ def _judge_repaired(form: StandardForm, candidate: Candidate, tol: float) -> Ver
 
     # With a large C, a slack of 1e-16 that is only rounding can cost more than the tolerance.
     certificate = verdict.certificate
-    is_worth_a_pass = not certificate.ok or form.space.entries <= 1e6
-    if is_worth_a_pass and not inflation and certificate.allowance > 1e-3 * tol * abs(certificate.primal):
+    noticeable = 1e-3 * tol * abs(certificate.primal)
+    if inflation or not certificate.allowance > noticeable:
+        return verdict
+    if not certificate.ok or (form.space.entries <= 1e6 and _charge_at_kinks(form, r or verdict.r) > noticeable):
         inflation = _inflation_off_kinks(form, r or verdict.r)
         if inflation <= tol:
             other = check(forms, candidate, tol, replace(repair, inflation=inflation))[0]
             if other.certificate.primal < certificate.primal:
                 return other
     return verdict
+
+
+def _charge_at_kinks(form: StandardForm, r: Measured) -> float:
+    """The part of the allowance that an inflation could remove: the losses that are only rounding."""
+    at_kink = np.flatnonzero(np.abs(r.value) <= r.error)
+    return float(form.hinge_weight[at_kink] @ (r.value[at_kink] + r.error[at_kink]))
 
 
 def _judge_primal(form: StandardForm, w: Array, b: Array, tol: float) -> Verdict:
