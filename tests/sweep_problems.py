@@ -63,6 +63,8 @@ def exact(rule):
 
 def status_of(problem, solver):
     try:
+        if solver == "ECOS" and getattr(problem.get_problem_data(solver, ignore_dpp=True)[0].get("G"), "nnz", 1) == 0:
+            return "failed"  # it would crash
         with contextlib.redirect_stdout(io.StringIO()):  # SCS prints its complaints
             problem.solve(solver, ignore_dpp=True, **SOLVERS[solver])
     except KeyboardInterrupt:

@@ -12,7 +12,7 @@ from formulations.derivation.atoms.piecewise import POSITIVE_PART, Largest
 from formulations.derivation.atoms.powers import Power, at_rest, without_zeros
 from formulations.derivation.evaluation import value_of
 from formulations.derivation.nodes import ONE, ZERO, Apply, Constraint, Node, Unknown
-from formulations.numerics.arrays import EPS, Array, dense
+from formulations.numerics.arrays import EPS, Array, dense, dense
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class RelativeEntropy(Atom):
         import cvxpy as cp
 
         a, b = x
+        a = cp.Constant(dense(a.value)) if a.is_constant() and not a.parameters() else a
         if a.is_constant() and not a.parameters() and np.all(a.value > 0):  # b may then be concave
             return -cp.multiply(a, cp.log(b)) - cp.entr(a)
         return forgiving(cp.rel_entr(a, b), 0.0, 1e-30)

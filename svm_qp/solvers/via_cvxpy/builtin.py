@@ -34,6 +34,8 @@ class Ecos(CvxpySolver):
     """ECOS catches Ctrl-C itself. Near the optimum it then says "inaccurate", and not that it was interrupted."""
 
     def execute(self, call: Call) -> Any:
+        if (G := call.data.get("G")) is not None and not G.nnz:  # ECOS would crash the interpreter
+            raise ValueError("no inequality depends on the variables")
         flag = interrupt_flag("_ecos", "check_ctrlc")
         if flag is None:  # only its exit flag can tell, so put "inaccurate" out of its reach
             for name in ("abstol_inacc", "reltol_inacc", "feastol_inacc"):
