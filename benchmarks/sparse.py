@@ -32,7 +32,11 @@ def sparse(source: Source) -> Iterator[Table | str]:
     lines = ["### Ten times the sparse rows\n", f"| Problem | {ROWS:,} rows | {10 * ROWS:,} rows | Ratio |"]
     lines.append("| --- | --- | --- | --- |")
     sizes = (X, y), _noisy_sparse_plane(10 * ROWS)
-    for name, state in {"`SoftMargin`": SoftMargin, "hinge through `Custom`": partial(Custom, build=hinge)}.items():
+    models: dict[str, Callable[..., SoftMargin | Custom]] = {
+        "`SoftMargin`": SoftMargin,
+        "hinge through `Custom`": partial(Custom, build=hinge),
+    }
+    for name, state in models.items():
         few, many = (race(partial(_solve, state, *data), {})[0].seconds for data in sizes)
         lines.append(f"| {name} | {duration(few)} | {duration(many)} | {many / few:.1f} |")
     yield "\n".join(lines) + "\n"

@@ -80,9 +80,14 @@ def test_another_thread_runs_during_the_compiled_loops(kind):
             return call
 
         for name, module in list(sys.modules.items()):
-            if name.startswith("svm_qp.compiled."):
+            if name.startswith("svm_qp."):
                 for key, value in list(vars(module).items()):
-                    if inspect.isroutine(value) and getattr(value, "__module__", "") == name:
+                    if not str(getattr(value, "__module__", "")).startswith("svm_qp.compiled."):
+                        continue
+                    if inspect.isclass(value):
+                        methods = {k: watched(f) for k, f in vars(value).items() if callable(f) and k[0] != "_"}
+                        setattr(module, key, type(key, (value,), methods))
+                    elif inspect.isroutine(value):
                         setattr(module, key, watched(value))
 
         def watch():

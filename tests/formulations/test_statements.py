@@ -270,7 +270,7 @@ def test_auto_tries_another_solver_after_a_failure_if_that_is_cheap(monkeypatch)
     from svm_qp.core import pipeline
     from svm_qp.solvers.base import Proposal
 
-    monkeypatch.setattr(type(registry.NATIVE), "propose_all", lambda *a: [Proposal(None, "failed", message="broken")])
+    monkeypatch.setattr(registry.NATIVE, "propose_all", lambda *a: [Proposal(None, "failed", message="broken")])
     monkeypatch.setattr(pipeline, "_LEAST_SECONDS", 10.0)
     assert svm_qp.solve(SoftMargin(DATA)).stats.solver == "clarabel"
     large = KernelPrimal(Dataset(*blobs(n=1500)), RBF(1))
