@@ -61,46 +61,29 @@ def test_one_module_that_does_not_load_fails_them_all(monkeypatch, error, reason
     assert reason in compiled.failure.__wrapped__()
 
 
-@pytest.mark.parametrize("kind", ["linear", "kernel"])
-def test_another_thread_runs_during_the_compiled_loops(kind):
+@pytest.mark.parametrize(("kind", "loops"), [("linear", "working_rows"), ("kernel", "decomposition")])
+def test_another_thread_runs_during_the_compiled_loops(kind, loops):
     """No thread is made to give way, so the other one sees a compiled call only if that releases the interpreter."""
     script = """
-        import inspect
-        from svm_qp import compiled
-        compiled.failure()
-        inside, seen = [], []
-
-        def watched(function):
-            def call(*arguments, **keywords):
-                inside.append(function)
-                try:
-                    return function(*arguments, **keywords)
-                finally:
-                    inside.pop()
-            return call
-
-        for name, module in list(sys.modules.items()):
-            if name.startswith("svm_qp."):
-                for key, value in list(vars(module).items()):
-                    if not str(getattr(value, "__module__", "")).startswith("svm_qp.compiled."):
-                        continue
-                    if inspect.isclass(value):
-                        methods = {k: watched(f) for k, f in vars(value).items() if callable(f) and k[0] != "_"}
-                        setattr(module, key, type(key, (value,), methods))
-                    elif inspect.isroutine(value):
-                        setattr(module, key, watched(value))
+        import importlib, linecache, re
+        module = importlib.import_module(f"svm_qp.compiled.{sys.argv[2]}")
+        own = [each for each in vars(module).values() if getattr(each, "__module__", "") == module.__name__]
+        names = {name for each in own for name in (vars(each) if isinstance(each, type) else [each.__name__])}
+        seen = []
 
         def watch():
             while not seen:
                 time.sleep(1e-4)
-                seen.extend(inside)
+                frame = sys._current_frames()[threading.main_thread().ident]
+                called = re.findall(r"(\\w+)\\(", linecache.getline(frame.f_code.co_filename, frame.f_lineno))
+                seen.extend(called if len(called) == 1 and called[0] in names else [])
 
         sys.setswitchinterval(1000)
         threading.Thread(target=watch, daemon=True).start()
         f = problem(sys.argv[1], 3000)
         assert any(svm_qp.solve(f, "native") and seen for _ in range(10))
     """
-    run(PROBLEMS + textwrap.dedent(script), kind, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    run(PROBLEMS + textwrap.dedent(script), kind, loops, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
 @on_posix
