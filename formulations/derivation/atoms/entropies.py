@@ -12,7 +12,7 @@ from formulations.derivation.atoms.piecewise import POSITIVE_PART, Largest
 from formulations.derivation.atoms.powers import Power, at_rest, without_zeros
 from formulations.derivation.evaluation import value_of
 from formulations.derivation.nodes import ONE, ZERO, Apply, Constraint, Node, Unknown
-from formulations.numerics.arrays import EPS, Array, dense, dense
+from formulations.numerics.arrays import EPS, Array, dense
 
 
 @dataclass(frozen=True)
