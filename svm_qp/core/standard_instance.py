@@ -90,8 +90,10 @@ class StandardInstance(Instance[Verdict | Member]):
         candidates = [each.candidate or Candidate(np.zeros(n)) for each, n in zip(proposals, sizes, strict=True)]
         if len(forms) == 1:
             needs_no_repair = proposals[0].is_settled and len(forms.joined.hard) == 0
-            if needs_no_repair and (verdict := check(forms, candidates[0], tol)[0]).certificate.ok:
-                return [verdict]
+            if needs_no_repair:
+                verdict = check(forms, candidates[0], tol)[0]
+                if verdict.certificate.ok and verdict.certificate.relative_gap <= 1e-2 * tol:
+                    return [verdict]  # a repair narrows a wider gap, which comes from rounding at the kinks
             return [judge(forms[0], candidates[0], tol)]
 
         def alone(k: int) -> Member:

@@ -34,9 +34,21 @@ _working: WeakKeyDictionary[Space, Space] = WeakKeyDictionary()
 
 
 def working(form: StandardForm) -> StandardForm:
-    """The same form on the solvers' own space."""
-    space = working_space(form.space)
-    return form if space is form.space else replace(form, space=space)
+    """The same form, to rounding, on the solvers' own space."""
+    space, c = working_space(form.space), working_coefficients(form)
+    return form if space is form.space and c is form.c else replace(form, space=space, c=c)
+
+
+def working_coefficients(form: StandardForm) -> Array:
+    """The form's c, with 0 where a side row holds only rounding, as a sum of centred weights does.
+
+    A solver would divide by such an entry, and send the intercept far away to meet the constraint.
+    """
+    if len(form.side_rows) == 0:
+        return form.c
+    sizes = np.abs(form.c)
+    is_faint = (form.sample < 0)[:, None] & (sizes > 0) & (sizes < 1e-13 * sizes.max(axis=0))
+    return np.where(is_faint, 0.0, form.c) if is_faint.any() else form.c
 
 
 def working_space(space: Space) -> Space:

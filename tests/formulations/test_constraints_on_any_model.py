@@ -90,3 +90,22 @@ def test_a_contradiction_is_proved():
 def test_refusals(constraint, words):
     with pytest.raises(ValueError, match=words):
         SoftMargin(DATA, kernel=RBF(1)).subject_to_scores(rule=constraint)
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+@pytest.mark.parametrize("scale", [1, 1e-3])
+def test_a_coefficient_of_b_that_is_only_rounding_changes_nothing(copies, scale):
+    from textbook import X, Y
+
+    X, y = np.tile(X, (copies, 1)), np.tile(Y, copies)
+    centred = scale * ((X[:, 0] > 0) - np.mean(X[:, 0] > 0))
+    soft = SoftMargin(Dataset(X, y), 1.0)
+
+    def optimum(covariance):
+        fair = soft.subject_to(fair=lambda w, b: [covariance(w, b) <= 0.01, covariance(w, b) >= -0.01])
+        solution = svm_qp.solve(fair, "native")
+        assert solution.certificate.ok
+        return solution.objective
+
+    without_b = optimum(lambda w, b: centred @ X @ w)
+    assert optimum(lambda w, b: centred @ (X @ w + b)) == pytest.approx(without_b, rel=1e-9)

@@ -198,7 +198,12 @@ def test_an_interrupt_ends_the_markers_processes_and_no_others(stop, tmp_path):
     write(tmp_path / "endless.ipynb", {}, [spinning(record)])
     (tmp_path / "marks.csv").write_text("earlier marks")
     bystander = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
-    marker = subprocess.Popen(command(tmp_path, "--timeout", "3000"), stderr=subprocess.PIPE, text=True)
+    marker = subprocess.Popen(
+        command(tmp_path, "--timeout", "3000"),
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+    )
     try:
         assert eventually(record.exists)
         os.kill(marker.pid, stop)

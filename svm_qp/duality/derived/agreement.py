@@ -44,16 +44,17 @@ def disagreement(primal: Primal, x: Point) -> str:
         if primal not in _known:
             with BUILDING:
                 stated = _Statement(primal)
-            found = (_compare(primal, stated, point, is_random=True) for point in _random_points(primal.problem))
+            found = (_compare(primal, stated, point, is_random=True) for point in _random_points(primal))
             _known[primal] = stated, next(filter(None, found), "")
         stated, elsewhere = _known[primal]
         return elsewhere or _compare(primal, stated, x, is_random=False)
 
 
-def _random_points(problem: Problem) -> Iterator[Point]:
+def _random_points(primal: Primal) -> Iterator[Point]:
     """Give a point near 0, a far one opposite it, and a positive one, which is inside most domains."""
     rng = np.random.default_rng(0)
-    near = {unknown: rng.uniform(-1, 1, unknown.shape) for unknown in problem.unknowns}
+    declared = unknowns_in(*(part.node for part in primal.variables.values()))  # with any that has cancelled
+    near = {x: rng.uniform(-1, 1, x.shape) for x in dict.fromkeys([*primal.problem.unknowns, *declared])}
     yield near
     yield {unknown: -300 * x for unknown, x in near.items()}
     yield {unknown: rng.uniform(0, 1, unknown.shape) for unknown in near}

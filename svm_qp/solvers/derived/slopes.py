@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import lsmr
 
 from formulations.derivation import algebra as al
-from formulations.derivation.atoms.entropies import Log, RelativeEntropy
+from formulations.derivation.atoms.entropies import Log, LogSumExp, RelativeEntropy
 from formulations.derivation.atoms.piecewise import POSITIVE_PART, Largest, Maximum, Norm, PositivePart
 from formulations.derivation.atoms.powers import SQUARE, Power, PowerMean
 from formulations.derivation.derivation import Derivation, simplified_nodes
@@ -213,8 +213,9 @@ def _completed(node: Apply, args: list[Node], g: list[Array | None]) -> list[Arr
             return [a, np.nan_to_num(slopes[1])]
         partners = -q * (b / (1 - q)) ** (1 - 1 / q), -(1 - q) * (a / q) ** (q / (q - 1))
         return [np.where(missing[k], partners[k], slopes[k]) for k in range(2)]
-    if missing[0].any() and isinstance(atom, Largest):
-        rest = _unless_rounding(atom.k - np.nansum(slopes[0], axis=atom.over, keepdims=True))
+    if missing[0].any() and isinstance(atom, Largest | LogSumExp):
+        total = atom.k if isinstance(atom, Largest) else 1
+        rest = _unless_rounding(total - np.nansum(slopes[0], axis=atom.over, keepdims=True))
         return [np.where(missing[0], rest, slopes[0])]
     return slopes
 

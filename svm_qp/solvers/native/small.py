@@ -29,6 +29,7 @@ from svm_qp.runtime import limits, threads
 from svm_qp.solvers.base import Proposal, Settings, Status
 from svm_qp.solvers.gram.cache import shared
 from svm_qp.solvers.gram.evaluation import gram_of
+from svm_qp.solvers.spaces import working_coefficients
 
 MAX_ROWS = 1_500
 """Beyond this the general methods are quicker."""
@@ -62,12 +63,15 @@ def solve_small(forms: Forms, settings: Settings, max_iter: float) -> list[Propo
     alpha = np.zeros(len(form)) if settings.start is None else np.array(settings.start.alpha, dtype=float)
     W, b = np.empty((count, points.shape[1] if space.explicit else 0)), np.empty(forms.q.shape)
     outcomes, iterations = np.zeros((2, count), np.intp)
-    rows = forms.rows.starts, forms.rows.ends, forms.point, form.sign, form.p, form.u, form.d, form.c
+    rows = forms.rows.starts, forms.rows.ends, forms.point, form.sign, form.p, form.u, form.d
+    c = working_coefficients(form)
     max_iter = 0 if settings.expired else max_iter
 
     def solve(problems: Array) -> None:
         results = alpha, W, b, outcomes, iterations
-        solve_duals(points, space.explicit, *rows, forms.q, problems, max_iter, lambda: not settings.expired, *results)
+        solve_duals(
+            points, space.explicit, *rows, c, forms.q, problems, max_iter, lambda: not settings.expired, *results
+        )
 
     parts = min(len(small), entries // _ENTRIES_FOR_A_THREAD)
     threads.each(solve, np.array_split(small, min(parts, 4 * threads.thread_count())) if parts > 1 else [small])
