@@ -302,7 +302,7 @@ def _lower_bounds(
     curvature = rows.sum(form.d * alpha * alpha) / 2 if len(form.curved) else 0.0
     unbalanced = (np.abs(candidate.b.reshape(forms.q.shape)) * (np.abs(imbalance.value) + imbalance.error)).sum(axis=1)
     if type(form.penalty) is Penalty and point.correction is None and forms.q.size:
-        left = extended.imbalance(form, alpha) if form.space.precise and len(forms) == 1 else imbalance
+        left = extended.imbalance(form, alpha) if len(forms) == 1 and form.space.precise else imbalance
         unbalanced += _cost_of_balancing(forms, candidate.w, v, Measured(left.value, left.error, imbalance.size))
     allowance = conjugate.error + unbalanced + sum_error(len(form)) * rows.sum(np.abs(gains))
     allowance += _adding_error(form) * (np.abs(gain) + np.abs(conjugate.value) + curvature)
