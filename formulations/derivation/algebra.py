@@ -118,7 +118,7 @@ class Product:
         if isinstance(term, Broadcast):
             inner_product = cls.of(term.args[0])
             arrays = inner_product.without_scalars(term.args[0].shape)
-            scalars = inner_product.scalars
+            number, scalars = number * inner_product.number, inner_product.scalars
             if _is_one(arrays):
                 return cls(number, scalars, None)
             term = _copies(arrays, term.shape, term.over)

@@ -31,7 +31,7 @@ def test_seeded_problems_have_no_fault(first):
     assert sum(verdict.has_reference and verdict.outcome == "certified" for verdict in verdicts.values()) >= 20
 
 
-@pytest.mark.parametrize("seed", [658, 3216, 3403, 4226, 4233, 5041, 7359, 7879, 8208, 9211])
+@pytest.mark.parametrize("seed", [658, 3216, 3403, 4226, 4233, 5041, 7359, 7879, 8208, 9211, 10228, 11077, 15446])
 def test_a_seed_that_once_had_a_fault_has_none(seed):
     assert verdict_of(seed).faults == []
 

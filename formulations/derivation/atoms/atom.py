@@ -16,7 +16,7 @@ import numpy as np
 
 from formulations.derivation.algebra import at_most, broadcast
 from formulations.derivation.nodes import ZERO, Apply, Constraint, Node, Shape, Unknown
-from formulations.numerics.arrays import Array
+from formulations.numerics.arrays import Array, dense
 
 
 @dataclass(frozen=True)
@@ -128,5 +128,6 @@ def forgiving(expression: Any, *floors: float) -> Any:
 
 
 def _on_floors(expression: Any, floors: tuple[float, ...], values: list[Any]) -> Any:
-    near = [np.where((x < floor) & (x > -1e-4), floor, x) for x, floor in zip(values, floors, strict=True)]
+    pairs = zip(map(dense, values), floors, strict=True)
+    near = [np.where((x < floor) & (x > -1e-4), floor, x) for x, floor in pairs]
     return type(expression).numeric(expression, near)

@@ -203,7 +203,8 @@ class PowerMean(Atom):
         if q < 1:
             rule = al.at_most(al.scale(q**q * (1 - q) ** (1 - q), m), Apply(self, first, second))
             weights = [(x[0], al.negative(first)), (x[1], al.negative(second))]
-            return Conjugate([first, second], weights, domain=[rule])
+            signs = [nonnegative(first), nonnegative(second)]  # which still bind if stationarity fixes either
+            return Conjugate([first, second], weights, domain=[rule, *signs])
         p = q / (q - 1)
         rule = al.at_most(al.scale((q - 1) * q**-p, Apply(PowerMean(p), first, m)), second)
         return Conjugate([first, second], [(x[0], first), (x[1], al.negative(second))], domain=[rule])
