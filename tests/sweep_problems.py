@@ -1,7 +1,7 @@
 """Judge `dualize`, `solve` and `certify` on seeded random problems.
 
-    python tests/sweep_problems.py 0 20000      the seeds from 0 to 19,999: each fault, and then the counts
-    python tests/sweep_problems.py 17           one seed, with its problem and any traceback
+    PYTHONPATH=. python tests/sweep_problems.py 0 20000   the seeds from 0 to 19,999: each fault, and then the counts
+    PYTHONPATH=. python tests/sweep_problems.py 17        one seed, with its problem and any traceback
 
 Every tenth seed has an optimum that is known exactly, and the bounds must hold it with no tolerance. For the others
 the reference is plain cvxpy, where two solvers agree. `certify` is judged on every fourth seed that has a reference.

@@ -31,7 +31,9 @@ def test_seeded_problems_have_no_fault(first):
     assert sum(verdict.has_reference and verdict.outcome == "certified" for verdict in verdicts.values()) >= 20
 
 
-@pytest.mark.parametrize("seed", [658, 3216, 3403, 4226, 4233, 5041, 7359, 7879, 8208, 9211, 10228, 11077, 15446])
+@pytest.mark.parametrize(
+    "seed", [658, 3216, 3403, 4226, 4233, 5041, 7359, 7879, 8208, 9211, 10228, 11077, 15446, 19019]
+)
 def test_a_seed_that_once_had_a_fault_has_none(seed):
     assert verdict_of(seed).faults == []
 
@@ -326,3 +328,14 @@ def test_geo_mean_keeps_its_axis_and_its_exact_weights(weights):
 def test_a_support_function():
     z, u = cp.Variable(2), cp.Variable(2)
     assert_optimum(cp.Problem(cp.Minimize(cp.suppfunc(z, [z >= 0, z <= 1])(u)), [u >= 1]), 2)
+
+
+@pytest.mark.parametrize("size", [1e15, 1e17, 1e30])
+def test_huge_multipliers_cannot_hide_that_the_objective_falls_for_ever(size):
+    X = cp.Variable((2, 2), symmetric=True)
+    cone, corner = X >> 0, X[0, 0] == 0
+    problem = cp.Problem(cp.Minimize(-X[1, 1]), [cone, corner])
+    multipliers = {cone: np.diag([size, -1.0]), corner: size}
+    certificate = svm_qp.certify(problem, values={X: np.zeros((2, 2))}, multipliers=multipliers)
+    assert not certificate.ok
+    assert certificate.dual == -np.inf

@@ -163,7 +163,10 @@ class Lagrangian:
         """The lower bound. Where a variable has no stated bound, rounding is charged at the size of the answer."""
         with np.errstate(all="ignore"):
             kernels = {node.args[0]: node.K for node in walk(*self.region.problem.parts) if isinstance(node, Gram)}
-            least = (self._least_under(kernels[x], x) if x in kernels else self._least_in(x, answer[x]) for x in self.g)
+            pull = self._steepest_slope(answer) if self.multipliers else math.inf
+            least = (
+                self._least_under(kernels[x], x) if x in kernels else self._least_in(x, answer[x], pull) for x in self.g
+            )
             parts = [*self._constants, *least]
             charges = [weight * self._indefiniteness(form, answer) for form, weight in self._forms if weight]
         values = [float(part.value) for part in parts]
@@ -173,18 +176,26 @@ class Lagrangian:
         allowance = sum(float(part.error) for part in parts) + sum(charges) + EPS * abs(value)
         return Bound(value, allowance) if math.isfinite(allowance) else Bound(-math.inf, 0.0)
 
-    def _least_in(self, x: Unknown, answer: Array) -> Ball:
+    def _steepest_slope(self, answer: Point) -> float:
+        """The size of the largest terms that the objective alone gives a coefficient. Infinite if it gives none."""
+        alone = Lagrangian(self.region, DualPoint({}, lambda node, _: self.slopes[node]))
+        sizes = (
+            np.abs(g.value) + g.error / EPS + 2 * alone.q.get(x, 0) * np.abs(answer[x]) for x, g in alone.g.items()
+        )
+        return float(max((size.max(initial=0.0) for size in sizes), default=0.0)) or math.inf
+
+    def _least_in(self, x: Unknown, answer: Array, pull: float) -> Ball:
         """The sum over the entries of the least value of q x^2 + g x.
 
         That is at least -g^2 / 4q, and at least the least value of g x between the stated bounds. A missing bound
         needs a negligible g. It is then taken to be as far out as the answer, and as the variable's other bounds.
+        Huge multipliers make any g negligible, so its rounding must also be far below the objective's slope, `pull`.
         """
         g, q = self.g[x], self.q.get(x, np.zeros(x.shape))
         low, high = self.region.stated_bounds[x]
         stated = np.abs(np.array([low, high]))
-        reach = np.where(
-            self.is_negligible(x), np.maximum(np.abs(answer), stated[stated < math.inf].max(initial=0)), math.inf
-        )
+        is_zero = self.is_negligible(x) & (NEGLIGIBLE**2 * g.error <= pull)
+        reach = np.where(is_zero, np.maximum(np.abs(answer), stated[stated < math.inf].max(initial=0)), math.inf)
         ends = np.where(np.isfinite(low), low, -reach), np.where(np.isfinite(high), high, reach)
         corners = [
             np.where(slope == 0, 0.0, slope * end) for slope in (g.value - g.error, g.value + g.error) for end in ends
@@ -192,7 +203,7 @@ class Lagrangian:
         linear = np.min(corners, axis=0)
         quadratic = np.where(q > 0, -((np.abs(g.value) + g.error) ** 2) / (4 * q), -math.inf)
         least = np.fmax(linear, quadratic)
-        unrounded = np.where(quadratic > linear, -(g.value**2) / (4 * q), np.where(self.is_negligible(x), 0.0, least))
+        unrounded = np.where(quadratic > linear, -(g.value**2) / (4 * q), np.where(is_zero, 0.0, least))
         error = (unrounded - least).sum() + (sum_error(x.size) + 2 * EPS) * np.abs(least).sum()
         return Ball(unrounded.sum() if np.isfinite(least).all() else np.array(-math.inf), error)
 
