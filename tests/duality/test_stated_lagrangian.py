@@ -11,9 +11,11 @@ from formulations.derivation.atoms.entropies import EXP, LOG, RELATIVE_ENTROPY, 
 from formulations.derivation.atoms.piecewise import ABS, POSITIVE_PART, Largest, Maximum, Norm
 from formulations.derivation.atoms.powers import Huber, Power, PowerMean
 from formulations.derivation.atoms.spectral import LARGEST_EIGENVALUE, LogDet, MatrixNorm
+from formulations.derivation.reading import read
 from svm_qp import NotCertifiedWarning
 from svm_qp.duality.certificate import gap_between
 from svm_qp.duality.derived.minorants import minorant
+from svm_qp.duality.derived.region import Region
 
 pytestmark = pytest.mark.filterwarnings("ignore:::cvxpy")
 
@@ -75,6 +77,17 @@ def test_a_semidefinite_problem_with_a_duality_gap_is_not_certified():
     with pytest.warns(NotCertifiedWarning):
         c = svm_qp.solve(cp.Problem(cp.Minimize(S[0, 0] + 1), [S[1, 1] == 0, S[0, 0] + 2 * S[1, 2] == 1])).certificate
     assert not c.ok and c.dual <= 2 <= c.primal
+
+
+@pytest.mark.parametrize("corner", [1e8, 1e12])
+def test_a_huge_entry_does_not_make_a_matrix_semidefinite(corner):
+    S = cp.Variable((3, 3), PSD=True)
+    region = Region(read(cp.Problem(cp.Minimize(S[0, 0])), {}, keep_parameters=False).problem)
+    (x,) = region.problem.unknowns
+    point = np.array([[0, 0, 0], [0, 0, 0.5], [0, 0.5, corner]])
+    assert region.upper_bound(region.standing({x: point}), {}).value == np.inf
+    point[1, 1] = 0.25 / corner
+    assert region.upper_bound(region.standing({x: point}), {}).value == 0
 
 
 @pytest.mark.parametrize("bound", [lambda x: x[1] <= 1e14, lambda x: x <= 1e14, lambda x: cp.abs(x - 1) / 2 <= 5e13])

@@ -38,7 +38,7 @@ def certify(primal: Primal, x: Standing, lagrangian: Lagrangian, tol: float, kkt
     if math.isinf(high):
         certificate = certificate.faulted(Reason.NO_FEASIBLE_POINT)
     if math.isinf(low):
-        left = (np.abs(g.value)[lagrangian.q.get(v, 0 * g.error) == 0] for v, g in lagrangian.g.items())
+        left = ((np.abs(g.value) + g.error)[lagrangian.q.get(v, 0 * g.error) == 0] for v, g in lagrangian.g.items())
         residual = max((each.max(initial=0.0) for each in left), default=0.0)
         certificate = certificate.faulted(Reason.NO_FEASIBLE_MULTIPLIERS, residual=residual)
     if math.isfinite(high - low) and not gap <= tol:

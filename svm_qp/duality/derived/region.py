@@ -104,6 +104,8 @@ class Region:
             unmet = worst[start : start + row.size]
             if unmet.any() and not row.affine and rule.relation == "<=" and _hides_boundary(row, standing, unmet):
                 return Bound(math.inf, 0.0)
+            if unmet.any() and rule.relation == "<<" and _has_negative_minor(rule, standing):
+                return Bound(math.inf, 0.0)
             if rule in multipliers and unmet.any():
                 prices = np.abs(multipliers[rule])
                 allowance += float(unmet @ prices.ravel() if prices.shape == row.shape else unmet.max() * prices.sum())
@@ -153,6 +155,18 @@ def _hides_boundary(row: Node, standing: Standing, unmet: Array) -> bool:
         Evaluation(standing.point, radii=radii).ball(row).error - Evaluation(standing.point).ball(row).error
     )
     return bool(np.any((change > 0) & (change < 1e3 * unmet)))
+
+
+def _has_negative_minor(rule: Constraint, standing: Standing) -> bool:
+    """Whether an entry of a semidefinite matrix is larger than its two diagonal entries allow.
+
+    The eigenvalues of [[0, 1], [1, 1e8]] are at least 0 within their rounding, though its entry 1 would have to be 0.
+    """
+    excess = standing.at.ball(excess_of(rule))
+    matrix = -(excess.value + excess.value.T) / 2
+    roots = np.sqrt(np.maximum(np.diag(matrix + ROUNDING_LEVEL * excess.error), 0.0))
+    rounding = np.linalg.norm(excess.error) + 16 * EPS * np.linalg.norm(matrix)
+    return bool(np.any(np.abs(matrix) - np.outer(roots, roots) > ROUNDING_LEVEL * rounding))
 
 
 def _narrow(box: dict[Unknown, tuple[Array, Array]], node: Node, low: Array, high: Array) -> None:
