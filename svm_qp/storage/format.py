@@ -80,12 +80,11 @@ def write(contents: Contents, path: str | PathLike[str], reading: dict[str, Json
             "break_ties": functions.break_ties,
             "sigmoids": write_array(functions.sigmoids),
         },
-        "answer": {
-            "alpha": write_array(answer.alpha),
+        "variables": {
             "intercepts": write_vector(answer.intercepts),
             "values": None if answer.values is None else _write_named(answer.values),
-            "multipliers": _write_named(answer.multipliers),
         },
+        "multipliers": {"alpha": write_array(answer.alpha), "constraints": _write_named(answer.multipliers)},
     }
     envelope.write(Path(path), sections)
 
@@ -103,8 +102,8 @@ def read(path: str | PathLike[str]) -> Contents:
 
 
 def _read_sections(document: Json) -> Contents:
-    keys = ("data", "problems", "claim", "answer")
-    data, problems, claim, answer = (typed(key, document[key], dict) for key in keys)
+    keys = ("data", "problems", "claim", "variables", "multipliers")
+    data, problems, claim, variables, multipliers = (typed(key, document[key], dict) for key in keys)
     sides = typed("constraints", problems["constraints"], list)
     reading = typed("reading", data["reading"], dict)
     return Contents(
@@ -120,10 +119,10 @@ def _read_sections(document: Json) -> Contents:
         Training.read(data, claim["tol"], reading),
         _read_functions(typed("functions", document["functions"], dict)),
         Answer(
-            alpha=_read_dense(answer, "alpha"),
-            intercepts=read_optional(answer, "intercepts"),
-            values=None if answer["values"] is None else _read_named("values", answer["values"]),
-            multipliers=_read_named("multipliers", answer["multipliers"]),
+            alpha=_read_dense(multipliers, "alpha"),
+            intercepts=read_optional(variables, "intercepts"),
+            values=None if variables["values"] is None else _read_named("values", variables["values"]),
+            multipliers=_read_named("constraints", multipliers["constraints"]),
         ),
         Claim(
             certified=typed("certified", claim["certified"], bool),

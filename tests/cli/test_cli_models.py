@@ -49,7 +49,7 @@ def test_verify_fails_on_a_label_or_a_multiplier(run):
     assert code == 1 and "labels differ" in json.loads(out)["verdict"]
     assert run("verify model data", TABLE + "5,0,b\n")[0] == 1
     document = json.loads(Path("model").read_text())
-    alpha = document["answer"]["alpha"]["entries"]
+    alpha = document["multipliers"]["alpha"]["entries"]
     alpha[1] += max(alpha) / 100
     Path("model").write_text(json.dumps(document))
     code, out, _ = run("verify model data", TABLE)

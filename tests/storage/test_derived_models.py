@@ -110,10 +110,10 @@ def test_any_optimal_alpha_verifies(tmp_path):
     twice, labels = np.vstack([X, X]), np.tile(Y, 2)
     svm_qp.solve(Custom(Dataset(twice, labels), pinball, C=50.0)).save(path := tmp_path / "m.json")
     document = json.loads(path.read_text())
-    alpha = np.reshape(document["answer"]["alpha"]["entries"], (2, -1))
+    alpha = np.reshape(document["multipliers"]["alpha"]["entries"], (2, -1))
     free = np.argmin(np.abs(alpha - 12.5).max(axis=0))  # well inside the box from -25 to 50
     alpha[:, free] += [1, -1]
-    document["answer"]["alpha"]["entries"] = alpha.ravel().tolist()
+    document["multipliers"]["alpha"]["entries"] = alpha.ravel().tolist()
     path.write_text(json.dumps(document | {"checksum": checksum(json.dumps(document))}))
     assert svm_qp.load(path).verify(twice, labels, build=pinball).ok
 

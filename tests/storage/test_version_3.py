@@ -60,7 +60,11 @@ def test_version_3_holds_all_of_an_older_file(name, tmp_path):
 def test_no_number_can_be_changed_unnoticed(name, tmp_path):
     source = V3 / f"{name}.json"
     for path, value in leaves(json.loads(source.read_text())):
-        if type(value) is float and path[0] in ("functions", "answer", "columns", "claim") and path[-1] != "tol":
+        if (
+            type(value) is float
+            and path[0] in ("functions", "variables", "multipliers", "columns", "claim")
+            and path[-1] != "tol"
+        ):
             edited = rewritten(source, tmp_path / "edited.json", setting(path, value + 0.01 * (1 + abs(value))))
             assert not verified(edited, name).ok, path
 
