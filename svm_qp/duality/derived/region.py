@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from formulations.derivation.atoms.piecewise import Norm
-from formulations.derivation.atoms.spectral import LARGEST_EIGENVALUE
+from formulations.derivation.atoms.spectral import LARGEST_EIGENVALUE, symmetric_part
 from formulations.derivation.evaluation import Evaluation, Jacobians, Point
 from formulations.derivation.nodes import (
     ZERO,
@@ -163,7 +163,7 @@ def _has_negative_minor(rule: Constraint, standing: Standing) -> bool:
     The eigenvalues of [[0, 1], [1, 1e8]] are at least 0 within their rounding, though its entry 1 would have to be 0.
     """
     excess = standing.at.ball(excess_of(rule))
-    matrix = -(excess.value + excess.value.T) / 2
+    matrix = -symmetric_part(excess.value)
     roots = np.sqrt(np.maximum(np.diag(matrix + ROUNDING_LEVEL * excess.error), 0.0))
     rounding = np.linalg.norm(excess.error) + 16 * EPS * np.linalg.norm(matrix)
     return bool(np.any(np.abs(matrix) - np.outer(roots, roots) > ROUNDING_LEVEL * rounding))
