@@ -331,11 +331,13 @@ def test_a_support_function():
 
 
 @pytest.mark.parametrize("size", [1e15, 1e17, 1e30])
-def test_huge_multipliers_cannot_hide_that_the_objective_falls_for_ever(size):
-    X = cp.Variable((2, 2), symmetric=True)
-    cone, corner = X >> 0, X[0, 0] == 0
-    problem = cp.Problem(cp.Minimize(-X[1, 1]), [cone, corner])
-    multipliers = {cone: np.diag([size, -1.0]), corner: size}
-    certificate = svm_qp.certify(problem, values={X: np.zeros((2, 2))}, multipliers=multipliers)
+@pytest.mark.parametrize("small", [-1.0, 1e-5])
+@pytest.mark.parametrize("other_slope", [0, 1e10])
+def test_huge_multipliers_cannot_hide_that_the_objective_falls_for_ever(size, small, other_slope):
+    X, y = cp.Variable((2, 2), symmetric=True), cp.Variable()
+    cone, corner, sign = X >> 0, X[0, 0] == 0, y >= 0
+    problem = cp.Problem(cp.Minimize(other_slope * y - X[1, 1]), [cone, corner, sign])
+    multipliers = {cone: np.diag([size, small]), corner: size, sign: other_slope}
+    certificate = svm_qp.certify(problem, values={X: np.zeros((2, 2)), y: 0}, multipliers=multipliers)
     assert not certificate.ok
     assert certificate.dual == -np.inf

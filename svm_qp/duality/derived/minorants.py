@@ -94,14 +94,28 @@ def minorant(atom: Atom, g: list[Array], settings: list[Array]) -> Minorant:
 
 
 def semidefinite_part(Z: Array) -> Ball:
-    """A ball near Z that holds a positive semidefinite matrix."""
+    """A ball near Z that holds a positive semidefinite matrix.
+
+    The test is made at a unit diagonal, so that the rounding of a large entry cannot excuse a small one.
+    """
     Z = symmetric_part(np.nan_to_num(Z, posinf=0.0, neginf=0.0))
-    eigenvalues, vectors = np.linalg.eigh(Z)
-    rounding = 4 * EPS * np.linalg.norm(Z)
-    if eigenvalues[0] < -64 * rounding:
+    is_kept = np.diag(Z) > 0  # any other row of a semidefinite matrix is 0
+    Z = Z * np.outer(is_kept, is_kept)
+    shortfall, rounding = _shortfall(Z)
+    if shortfall > 64 * rounding:
+        eigenvalues, vectors = np.linalg.eigh(Z)
         Z = symmetric_part((vectors * np.maximum(eigenvalues, 0.0)) @ vectors.T)
-        eigenvalues = np.linalg.eigvalsh(Z)
-    return Ball(Z, max(rounding - eigenvalues[0], 0.0) * np.diag(Z.any(axis=0)))
+        shortfall, rounding = _shortfall(Z)
+    return Ball(Z, np.diag(max(shortfall + rounding, 0.0) * np.diag(Z)))
+
+
+def _shortfall(Z: Array) -> tuple[float, float]:
+    """How far below 0 the least eigenvalue of Z is, once Z is scaled to a unit diagonal, and the rounding of that."""
+    roots = np.sqrt(np.diag(Z))
+    with np.errstate(all="ignore"):
+        scaled = np.where(Z == 0, 0.0, Z / roots / roots[:, None])
+        size = float(np.linalg.norm(scaled))
+    return (-float(np.linalg.eigvalsh(scaled)[0]), 4 * EPS * size) if math.isfinite(size) else (math.inf, 0.0)
 
 
 def _in_simplex(g: Array, over: tuple[int, ...]) -> Array:
